@@ -1,0 +1,82 @@
+//! The model file: tables and cubes in TOML.
+
+use std::path::{Path, PathBuf};
+
+use indexmap::IndexMap;
+use serde::Deserialize;
+use toml::de::{DeTable, DeValue};
+
+use crate::cube::repeated;
+use crate::{Cube, ModelError, SourceLine, TableDefinition};
+
+/// The tables and cubes of a model file.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct Model {
+    /// The tables, in the file's order.
+    pub tables: Vec<TableDefinition>,
+    /// The cubes, in the file's order.
+    pub cubes: Vec<Cube>,
+    file: PathBuf,
+    text: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Sections {
+    tables: IndexMap<String, TableDefinition>,
+    cubes: IndexMap<String, Cube>,
+}
+
+impl Model {
+    /// Reads `text`, the contents of `file`. Sources are relative to that file, and errors name it.
+    pub fn from_toml(text: &str, file: impl AsRef<Path>) -> Result<Self, ModelError> {
+        let mut model = Self { file: file.as_ref().into(), text: text.into(), ..Self::default() };
+        let sections: Sections = toml::from_str(text).map_err(|error| ModelError {
+            line: error.span().map(|span| model.line_at(span.start)),
+            ..ModelError::new(&[], error.message())
+        })?;
+        let folder = file.as_ref().parent().unwrap_or(Path::new(""));
+        for (name, table) in sections.tables {
+            let source = table.source.as_ref().map(|source| folder.join(source));
+            model.tables.push(TableDefinition { name, source, ..table });
+        }
+        model.cubes.extend(sections.cubes.into_iter().map(|(name, cube)| Cube { name, ..cube }));
+        model.validate().map_err(|error| model.locate(error))?;
+        Ok(model)
+    }
+
+    /// Checks all that can be checked without reading the tables.
+    pub fn validate(&self) -> Result<(), ModelError> {
+        if let Some(name) = repeated(self.tables.iter().map(|table| table.name.as_str())) {
+            return Err(ModelError::new(&["tables", name], "another table has this name"));
+        }
+        if let Some(name) = repeated(self.cubes.iter().map(|cube| cube.name.as_str())) {
+            return Err(ModelError::new(&["cubes", name], "another cube has this name"));
+        }
+        self.cubes.iter().try_for_each(Cube::validate)
+    }
+
+    /// Points `error` at the line where its keys stand in the file, if they do.
+    pub fn locate(&self, error: ModelError) -> ModelError {
+        let Ok(document) = DeTable::parse(&self.text) else { return error };
+        let root = DeValue::Table(document.into_inner());
+        let mut value = &root;
+        let mut starts = Vec::new();
+        for key in &error.keys {
+            let element = || value.get(key.parse::<usize>().ok()?);
+            let Some(inner) = value.get(key.as_str()).or_else(element) else { break };
+            starts.push(inner.span().start);
+            value = inner.get_ref();
+        }
+        // The first key is only a section. Without the second, the table or cube came from a builder.
+        let line = starts.get(1..).and_then(<[_]>::last).map(|&start| self.line_at(start));
+        ModelError { line: error.line.or(line), ..error }
+    }
+
+    fn line_at(&self, offset: usize) -> Box<SourceLine> {
+        let number = 1 + self.text.bytes().take(offset).filter(|&byte| byte == b'\n').count();
+        let text = self.text.lines().nth(number - 1).unwrap_or_default().trim().chars().take(200).collect();
+        Box::new(SourceLine { file: self.file.clone(), number, text })
+    }
+}

@@ -1,0 +1,3 @@
+//! x
+mod pool;
+pub use pool::Pool;
