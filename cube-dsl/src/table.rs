@@ -29,6 +29,22 @@ pub struct TableDefinition {
     pub columns: IndexMap<String, String>,
     /// More spellings of null, for columns that would not be text without them.
     pub nulls: Vec<String>,
+    /// Whether `03/04/2026` is 3 April. Unset, the table's other dates decide.
+    pub day_first: Option<bool>,
+    /// Whether `1,234` in a CSV file is a little over one. Unset, the table's other numbers decide.
+    pub decimal_comma: Option<bool>,
+    /// The line of a CSV file, or the row of a sheet, that names the columns; 0 if none does.
+    pub header_line: Option<usize>,
+    /// How many rows under the header are no data, such as a row of units.
+    pub skip_first: Option<usize>,
+    /// How many rows at the end of each CSV file or sheet are no data, such as a row of totals.
+    pub skip_last: Option<usize>,
+    /// What separates the cells of a CSV file. Unset, it is detected.
+    pub separator: Option<char>,
+    /// Whether double quotes may enclose a cell of a CSV file, as they may when this is unset.
+    pub quotes: Option<bool>,
+    /// The encoding of a text file, such as `windows-1252`. Unset, it is detected.
+    pub encoding: Option<String>,
 }
 
 /// The type of a column.

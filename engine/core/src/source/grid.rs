@@ -1,0 +1,237 @@
+//! Finds the table in a grid of cells, as a CSV file or a sheet has them: its header, and its rows.
+//!
+//! The CSV sniffer also counts title rows, but only by their number of cells. That misses a title that a spreadsheet
+//! pads with separators, and takes a header for a title when the rows under it are too long.
+
+use std::collections::HashSet;
+use std::ops::Range;
+
+use arrow::array::{Array, StringBuilder};
+use ashlar_dsl::TableDefinition;
+
+use super::block::{Block, Column, Origin};
+use super::evidence::is_word;
+use super::{Visit, data, excerpt};
+use crate::Result;
+
+/// How many rows show where the header is.
+pub(super) const HEAD_ROWS: usize = 50;
+
+/// A row that isn't blank, with its cells trimmed.
+pub(super) struct Row {
+    /// Its line in a file, or its row in a sheet.
+    pub number: usize,
+    pub cells: Vec<String>,
+}
+
+impl Row {
+    fn filled(&self) -> impl Iterator<Item = &str> {
+        self.cells.iter().map(String::as_str).filter(|cell| !cell.is_empty())
+    }
+
+    fn is_comment(&self) -> bool {
+        self.cells[0].starts_with("# ")
+    }
+}
+
+pub(super) fn is_blank<'a>(cells: impl IntoIterator<Item = &'a str>) -> bool {
+    cells.into_iter().all(|cell| cell.trim().is_empty())
+}
+
+pub(super) struct Header {
+    /// Up to the last column that has a name. Others before it are empty.
+    names: Vec<String>,
+    /// How many cells a row may have: as many as the header, or as most rows. A trailing separator makes them differ.
+    widths: [usize; 2],
+    /// How many rows that aren't blank come before the data, this one included.
+    rows: usize,
+}
+
+impl Header {
+    /// The header among the first rows of a grid. `unit` is what messages call a row.
+    pub fn find(table: &TableDefinition, unit: &str, rows: &[Row]) -> Result<Self> {
+        let index = match table.header_line {
+            _ if rows.is_empty() => return Err(data("it is empty, without even a header")),
+            None => locate(unit, &rows[..rows.len().min(HEAD_ROWS)])?,
+            Some(0) => {
+                let width = usual_width(rows);
+                return Ok(Self { names: (0..width).map(stand_in_name).collect(), widths: [width; 2], rows: 0 });
+            }
+            Some(number) => rows
+                .iter()
+                .position(|row| row.number == number)
+                .ok_or_else(|| data(format!("{unit} {number} is empty, but `header_line` says it is the header")))?,
+        };
+        let Row { number, cells } = &rows[index];
+        if cells.iter().any(|cell| cell.contains('\0')) {
+            return Err(data("it isn't text, or its encoding must be named, as in `encoding = \"utf-16le\"`"));
+        }
+        let named = cells.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1);
+        let mut seen = HashSet::new();
+        if let Some(name) = rows[index].filled().find(|name| !seen.insert(name.to_lowercase())) {
+            return Err(data(format!(
+                "{unit} {number}: two columns are named `{}`; rename one, or set `header_line` if this isn't the header",
+                excerpt(name)
+            )));
+        }
+        let usual = usual_width(&rows[index + 1..]);
+        let widths = [cells.len(), if usual >= named { usual } else { cells.len() }];
+        Ok(Self { names: cells[..named].into(), widths, rows: index + 1 })
+    }
+
+    /// The name of the column, if there is just one.
+    pub fn only_name(&self) -> Option<&str> {
+        (self.names.len() == 1).then(|| self.names[0].as_str())
+    }
+}
+
+/// The index of the header: the first row that is too full to be a title.
+fn locate(unit: &str, rows: &[Row]) -> Result<usize> {
+    let width = usual_width(rows).min(rows.iter().map(|row| row.filled().count()).max().unwrap_or(0));
+    let is_title = |row: &Row| {
+        let filled = row.filled().count();
+        // Data frames are saved with no name over their index.
+        let is_frame = filled + 1 == width && row.cells.len() == width && row.cells[0].is_empty();
+        (2 * filled <= width && !is_frame) || (row.is_comment() && filled < width)
+    };
+    let index = rows.iter().position(|row| !is_title(row)).unwrap_or(0);
+    let (header, below) = (&rows[index], &rows[index + 1..]);
+    let number = header.number;
+
+    // Without a sign that a new table starts here, the "title" may be a header with rows that are too long.
+    if let Some(above) = rows[..index].last() {
+        let is_set_apart = above.number + 1 < number || above.is_comment();
+        let is_padded = above.cells.len() == header.cells.len() && width > 2;
+        let heads_values = below.iter().any(|row| !row.filled().all(is_word));
+        if !(is_set_apart || (header.filled().all(is_word) && (is_padded || heads_values))) {
+            return Err(data(format!(
+                "{unit} {number} has more cells than {unit} {}, so it is unclear which is the header; set \
+                 `header_line`, or `separator` if the cells are split in the wrong places",
+                above.number
+            )));
+        }
+    }
+
+    let is_name = |cell: &str| is_word(cell) || cell.parse().is_ok_and(|year: u16| (1900..=2100).contains(&year));
+    let is_alike = |(a, b): (&String, &String)| a.is_empty() || b.is_empty() || is_word(a) == is_word(b);
+    if let Some(value) = header.filled().find(|cell| !is_name(cell))
+        && below.first().is_none_or(|next| header.cells.iter().zip(&next.cells).all(is_alike))
+    {
+        return Err(data(format!(
+            "{unit} {number} should name the columns, but `{value}` looks like data; set `header_line = {number}` if \
+             it is the header, or `header_line = 0` if there is none"
+        )));
+    }
+    Ok(index)
+}
+
+/// The commonest number of cells in the first rows; in a tie, the greatest.
+fn usual_width(rows: &[Row]) -> usize {
+    let widths = || rows.iter().take(HEAD_ROWS).map(|row| row.cells.len());
+    widths().max_by_key(|&width| (widths().filter(|&other| other == width).count(), width)).unwrap_or(0)
+}
+
+fn stand_in_name(column: usize) -> String {
+    format!("column_{}", column + 1)
+}
+
+/// Gathers the rows of one part of a grid into a block.
+pub(super) struct Rows<'a> {
+    header: &'a Header,
+    columns: Vec<StringBuilder>,
+    /// For each row gathered, what its reader needs to say where it is.
+    positions: Vec<usize>,
+    /// Which of the rows that aren't blank are data, and how many have come.
+    data: Range<usize>,
+    seen: usize,
+    is_first: bool,
+    is_last: bool,
+}
+
+impl<'a> Rows<'a> {
+    /// The last part of a grid comes with a way to `count` its rows that aren't blank.
+    pub fn new(
+        table: &TableDefinition,
+        header: &'a Header,
+        is_first: bool,
+        count: Option<impl FnOnce() -> Result<usize>>,
+    ) -> Result<Self> {
+        let is_last = count.is_some();
+        let start = if is_first { header.rows.saturating_add(table.skip_first.unwrap_or(0)) } else { 0 };
+        let end = match (count, table.skip_last) {
+            (Some(count), Some(skipped @ 1..)) => count()?
+                .checked_sub(skipped)
+                .ok_or_else(|| data(format!("`skip_last = {skipped}` is more rows than can be skipped here")))?,
+            _ => usize::MAX,
+        };
+        let columns = header.names.iter().map(|_| StringBuilder::with_capacity(0, 0)).collect();
+        Ok(Self { header, columns, positions: Vec::new(), data: start..end, seen: 0, is_first, is_last })
+    }
+
+    /// Takes the next row of the grid, which has `width` cells, or says what is wrong with it.
+    pub fn push<'c>(
+        &mut self,
+        position: usize,
+        width: usize,
+        cells: impl Iterator<Item = &'c str> + Clone,
+    ) -> Result<(), String> {
+        let Header { names, widths, rows: header_rows } = self.header;
+        let is_data = self.data.contains(&self.seen);
+        if is_blank(cells.clone()) {
+            // `""` is the only way for a table of one column to write a null.
+            if !(is_data && *widths == [1, 1] && cells.clone().eq([""])) {
+                return Ok(());
+            }
+        } else {
+            self.seen += 1;
+        }
+        let mut cells = cells.map(str::trim);
+        // Files that are joined end to end repeat their header.
+        let is_header = *header_rows > 0 && names.len() > 1 && cells.clone().take(names.len()).eq(names);
+        if !is_data || is_header {
+            return Ok(());
+        }
+        if !widths.contains(&width) {
+            return Err(wrong_width(width, widths[0]));
+        }
+        for (column, cell) in self.columns.iter_mut().zip(&mut cells) {
+            column.append_option((!cell.is_empty()).then_some(cell));
+        }
+        self.positions.push(position);
+        cells.find(|cell| !cell.is_empty()).map_or(Ok(()), |extra| {
+            Err(format!(
+                "`{}` lies beyond the last of the header's {} columns; name its column, quote a value that holds the \
+                 separator, or set `header_line` if the header is further down",
+                excerpt(extra),
+                names.len()
+            ))
+        })
+    }
+
+    /// Calls `visit` with the rows as a block. `place` turns a row's position into words.
+    pub fn visit<T>(self, origin: Origin, place: &dyn Fn(usize) -> String, visit: Visit<T>) -> Result<T> {
+        let column = |(index, (name, mut cells)): (usize, (&String, StringBuilder))| {
+            let cells = cells.finish();
+            let is_spacer = name.is_empty() && cells.null_count() == cells.len();
+            let name = if name.is_empty() { stand_in_name(index) } else { name.clone() };
+            (!is_spacer).then_some(Column { name, cells, lookalike: None })
+        };
+        visit(&Block {
+            columns: self.header.names.iter().zip(self.columns).enumerate().filter_map(column).collect(),
+            rows: self.positions.len(),
+            origin,
+            under_header: self.is_first,
+            at_foot: self.is_last,
+            place: &|row| place(self.positions[row]),
+        })
+    }
+}
+
+fn wrong_width(width: usize, expected: usize) -> String {
+    let advice = if width < expected {
+        "add the missing separators, or set `skip_last` if it is a note under the table"
+    } else {
+        "quote a value that holds the separator, or set `header_line` if the header is further down"
+    };
+    format!("the row has {width} {} but the header has {expected}; {advice}", if width == 1 { "cell" } else { "cells" })
+}
