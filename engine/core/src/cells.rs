@@ -2,12 +2,14 @@
 
 use std::ops::Range;
 
-use arrow::array::RecordBatch;
+use arrow::array::{ArrayRef, RecordBatch};
+use arrow::buffer::BooleanBuffer;
+use arrow::compute::kernels::cmp::not_distinct;
 use arrow::datatypes::SchemaRef;
-use ashlar_dsl::{Value, same_name};
+use ashlar_dsl::{ColumnType, Value, same_name};
 
 use crate::Stats;
-use crate::types::value_at;
+use crate::types::{arrow_type, normal_type, scalar, value_at};
 
 /// The rows of a query's result, as Arrow. Displaying it prints a table.
 ///
@@ -58,15 +60,47 @@ impl Cells {
     /// The value of `measure` at a location, or `None` if the result has no such cell.
     ///
     /// The location gives a value for each level, as in `[("year", 2026.into()), ("country", "PT".into())]`. Leaving
-    /// a level out asks for the subtotal over it.
+    /// a level out asks for the subtotal over it, and [`Value::Null`] for its null member. Text names a date or a
+    /// timestamp, and a number any number of equal value. Each call scans the result.
     pub fn get(&self, location: &[(&str, Value)], measure: &str) -> Option<Value> {
-        let column_of = |name: &str| self.batch.schema_ref().fields().iter().position(|it| same_name(it.name(), name));
-        let _ = (location, column_of(measure)?);
-        Some(value_at(self.batch.column(0), 0))
+        let (fields, levels) = (self.batch.schema_ref().fields(), self.level_count());
+        let find = |mut columns: Range<usize>, name| columns.find(|&column| same_name(fields[column].name(), name));
+        let measure = find(levels..fields.len(), measure)?;
+
+        let mut rows = BooleanBuffer::new_set(self.row_count());
+        let mut left_out = vec![true; levels];
+        for (name, member) in location {
+            let level = find(0..levels, name)?;
+            rows &= &rows_holding(self.batch.column(level), member)?;
+            left_out[level] = false;
+        }
+        if self.subtotals {
+            // A total and the null member look alike in a level's column.
+            let grouping = left_out.iter().fold(0, |bits, &total| bits << 1 | i64::from(total));
+            rows &= &rows_holding(self.batch.columns().last()?, &Value::Int(grouping))?;
+        } else if left_out.contains(&true) {
+            return None;
+        }
+        rows.set_indices().next().map(|row| value_at(self.batch.column(measure), row))
     }
 
     /// How many of the first columns are levels.
     pub(crate) fn level_count(&self) -> usize {
         self.hierarchies.last().map_or(0, |columns| columns.end)
     }
+}
+
+/// The rows of `column` that hold `member`. `None` if its type has no such value.
+fn rows_holding(column: &ArrayRef, member: &Value) -> Option<BooleanBuffer> {
+    let (mut given, wanted) = (scalar(member), normal_type(column.data_type()));
+    if matches!(member, Value::Text(_)) && wanted.is_temporal() {
+        given = given.cast_to(&arrow_type(ColumnType::Timestamp)).ok()?;
+    }
+    let own = given.data_type();
+    let converted = given.cast_to(&wanted).ok()?;
+    // A cast may round 1.5 to 1, or noon to its day. Only a value that survives the way back is the same value.
+    let akin = (own.is_numeric() && wanted.is_numeric()) || (own.is_temporal() && wanted.is_temporal());
+    let same = given.is_null() || own == wanted || (akin && converted.cast_to(&own).ok()? == given);
+    let rows = not_distinct(column, &converted.to_scalar().ok().filter(|_| same)?).ok()?;
+    Some(rows.into_parts().0)
 }

@@ -1,0 +1,198 @@
+//! The flags, their help, and the values that they stand for.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use ashlar_cube::{Context, Filter, GetAggregatesQuery, ParseError, Value, same_name, value_from_json};
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use serde_json::value::RawValue;
+
+const OVERVIEW: &str = "\
+Examples:
+  ashlar check orders.csv
+  ashlar query orders.csv --by channel -m 'sum(quantity) as units'
+  ashlar query model.toml --by city --pivot year -m revenue --subtotals
+
+Exit status:
+  0 success, 1 an error, 2 wrong usage, 3 a limit stopped the query, 130 Ctrl-C";
+
+const QUERY_EXAMPLES: &str = "\
+Examples:
+  ashlar query model.toml --by city --pivot year -m revenue --subtotals
+  ashlar query model.toml --by product -m revenue --order-by 'revenue desc' --top 5
+  ashlar query model.toml --by month -m revenue --where 'city = $city' --param city=Porto
+  ashlar query orders.csv --by channel -m 'sum(quantity) as units' --output units.csv";
+
+const EXPLAIN_EXAMPLES: &str = "\
+Examples:
+  ashlar explain model.toml --by city,year -m revenue --subtotals
+  ashlar explain model.toml --by day,product -m revenue --analyze";
+
+const CHECK_EXAMPLES: &str = "\
+Examples:
+  ashlar check model.toml
+  ashlar check orders.parquet";
+
+const BATCH_EXAMPLES: &str = r#"The ops are query, explain, set and describe.
+
+Examples:
+  echo '{"op": "query", "by": ["year"], "measures": ["revenue"]}' | ashlar batch model.toml
+  ashlar batch model.toml --time-limit 5s < requests.jsonl"#;
+
+/// Query OLAP cubes over your files, with limits on what a query may hold.
+#[derive(Parser)]
+#[command(name = "ashlar", version, after_help = OVERVIEW)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run a query, and print its result
+    #[command(after_help = QUERY_EXAMPLES)]
+    Query(QueryArgs),
+    /// Show a query's retrievals, and how large each can get
+    #[command(after_help = EXPLAIN_EXAMPLES)]
+    Explain {
+        /// Also run the query, and show what each retrieval found
+        #[arg(long)]
+        analyze: bool,
+        #[command(flatten)]
+        query: QueryArgs,
+    },
+    /// Validate a model and its data, and describe what is in them
+    #[command(after_help = CHECK_EXAMPLES)]
+    Check(EngineArgs),
+    /// Answer JSON requests from standard input, one a line
+    #[command(after_help = BATCH_EXAMPLES)]
+    Batch(EngineArgs),
+}
+
+#[derive(Args)]
+pub struct QueryArgs {
+    /// The cube, if the model has several
+    #[arg(long)]
+    cube: Option<String>,
+    /// Levels or columns to group by; a level brings in those above it
+    #[arg(long, value_name = "LEVEL,...", value_delimiter = ',')]
+    by: Vec<String>,
+    /// A measure's name, or 'EXPRESSION as NAME'; repeat it for more
+    #[arg(short, long = "measure", value_name = "MEASURE", allow_hyphen_values = true)]
+    measures: Vec<String>,
+    /// Count only the facts that pass this; repeat it for more
+    #[arg(long = "where", value_name = "CONDITION", allow_hyphen_values = true)]
+    conditions: Vec<String>,
+    /// A value for $NAME: a number, true, false, null, or else text
+    #[arg(long = "param", value_name = "NAME=VALUE", value_parser = param)]
+    params: Vec<(String, Value)>,
+    /// Keep only the rows whose measures pass this
+    #[arg(long, value_name = "CONDITION", allow_hyphen_values = true)]
+    having: Option<String>,
+    /// Add every subtotal, and the grand total
+    #[arg(long)]
+    subtotals: bool,
+    /// Result columns to sort by, as in 'revenue desc'
+    #[arg(long, value_name = "COLUMN,...", value_delimiter = ',')]
+    order_by: Vec<String>,
+    /// Skip the first N rows
+    #[arg(long, value_name = "N")]
+    offset: Option<usize>,
+    /// Keep at most N rows
+    #[arg(long, value_name = "N")]
+    top: Option<usize>,
+    /// Group by this level too, and lay its members across the top
+    #[arg(long, value_name = "LEVEL")]
+    pub pivot: Option<String>,
+    #[command(flatten)]
+    pub output: OutputArgs,
+    #[command(flatten)]
+    pub engine: EngineArgs,
+}
+
+impl QueryArgs {
+    pub fn query(&self) -> GetAggregatesQuery {
+        let by: Vec<_> = self.by.iter().map(|level| level.trim()).collect();
+        let pivot = self.pivot.as_deref().filter(|pivot| !by.iter().any(|level| same_name(level, pivot)));
+        let mut query = GetAggregatesQuery::default()
+            .by(by.into_iter().chain(pivot))
+            .measures(&self.measures)
+            .order_by(self.order_by.iter().map(|key| key.trim()))
+            .offset(self.offset.unwrap_or(0));
+        query.cube = self.cube.clone();
+        query.filter = self.conditions.iter().map(Filter::from).reduce(Filter::and);
+        query.params.extend(self.params.iter().cloned());
+        query.subtotals = self.subtotals;
+        query.having = self.having.clone();
+        query.top = self.top;
+        query
+    }
+}
+
+/// Reads `name=value`. The value is JSON if it can be, so that plain text needs no second pair of quotes.
+fn param(flag: &str) -> Result<(String, Value), String> {
+    let (name, text) = flag.split_once('=').ok_or("give a name and a value, as in year=2026")?;
+    let is_json = !text.starts_with(['[', '{']) && serde_json::from_str::<&RawValue>(text).is_ok();
+    let value = if is_json { value_from_json(text).map_err(|error| error.to_string())? } else { text.into() };
+    Ok((name.trim_start_matches('$').into(), value))
+}
+
+#[derive(Args)]
+pub struct OutputArgs {
+    /// [default: by the extension of --output, or else table]
+    #[arg(long)]
+    pub format: Option<Format>,
+    /// Write to this file, and not to standard output
+    #[arg(short, long = "output", value_name = "FILE")]
+    pub file: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Format {
+    Table,
+    Csv,
+    Json,
+}
+
+#[derive(Args)]
+pub struct EngineArgs {
+    /// A model file (.toml), or a data file to take as a cube
+    pub model: PathBuf,
+    /// Threads to load and query with [default: one for each core]
+    #[arg(long, value_name = "N")]
+    pub threads: Option<NonZeroUsize>,
+    #[command(flatten)]
+    pub limits: LimitArgs,
+}
+
+/// Each flag is parsed into a context that holds its one value, so a faulty one is refused before any data is read.
+#[derive(Args)]
+#[command(next_help_heading = "Limits (each overrides the cube's, and may be 'none' or 'default')")]
+pub struct LimitArgs {
+    /// Locations in any one retrieval
+    #[arg(long, value_name = "N", value_parser = limit("intermediate_limit"))]
+    intermediate_limit: Option<Context>,
+    /// Locations in all of a query's retrievals together
+    #[arg(long, value_name = "N", value_parser = limit("transient_limit"))]
+    transient_limit: Option<Context>,
+    /// A query's wall time, as in 500ms or 30s
+    #[arg(long, value_name = "TIME", value_parser = limit("time_limit"))]
+    time_limit: Option<Context>,
+    /// A query's working memory, as in 256MiB
+    #[arg(long, value_name = "SIZE", value_parser = limit("memory_limit"))]
+    memory_limit: Option<Context>,
+}
+
+impl LimitArgs {
+    pub fn store_in(&self, context: &mut Context) {
+        let given = [self.intermediate_limit, self.transient_limit, self.time_limit, self.memory_limit];
+        given.into_iter().flatten().for_each(|value| context.set(value));
+    }
+}
+
+fn limit(name: &'static str) -> impl Fn(&str) -> Result<Context, ParseError> + Clone {
+    move |text| {
+        let mut context = Context::default();
+        context.set_by_name(name, Some(text)).map(|()| context)
+    }
+}

@@ -1,0 +1,69 @@
+//! Opens the one session that a command runs in, shows progress while it loads, and connects Ctrl-C to it.
+
+use std::mem::ManuallyDrop;
+use std::sync::OnceLock;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
+use std::{process, thread};
+
+use ashlar_cube::{Canceller, Engine, Progress, Result, Session};
+use indicatif::{HumanCount, ProgressBar, ProgressDrawTarget};
+
+use crate::args::EngineArgs;
+use crate::failure::INTERRUPTED;
+
+/// A load that ends sooner than this shows nothing, where a spinner would only flicker.
+const PATIENCE: Duration = Duration::from_millis(300);
+const FRAME: Duration = Duration::from_millis(100);
+
+static CANCELLER: OnceLock<Canceller> = OnceLock::new();
+
+/// The session is never dropped: the process is about to end, and that frees a large engine faster than it can itself.
+pub fn open(args: &EngineArgs) -> Result<ManuallyDrop<Session>> {
+    let spinner = ProgressBar::new_spinner().with_message(format!("opening {}", args.model.display()));
+    spinner.set_draw_target(ProgressDrawTarget::hidden());
+    handle_ctrl_c(spinner.clone());
+
+    let mut builder = Engine::builder().with_file(&args.model).with_progress({
+        let spinner = spinner.clone();
+        move |Progress { table, step, rows, .. }| {
+            spinner.set_message(format!("{step} {table}: {} rows", HumanCount(rows)))
+        }
+    });
+    if let Some(threads) = args.threads {
+        builder = builder.with_threads(threads.get());
+    }
+    let mut session = spinning(&spinner, || builder.open())?.session();
+    args.limits.store_in(session.context_mut());
+    CANCELLER.get_or_init(|| session.canceller());
+    Ok(ManuallyDrop::new(session))
+}
+
+/// Makes Ctrl-C stop the running query, or the process if there is none.
+fn handle_ctrl_c(spinner: ProgressBar) {
+    // Should this fail, Ctrl-C still ends the process, which is no reason to refuse the command.
+    let _ = ctrlc::set_handler(move || {
+        if !CANCELLER.get().is_some_and(Canceller::cancel) {
+            spinner.finish_and_clear();
+            process::exit(INTERRUPTED.into());
+        }
+    });
+}
+
+/// Runs `work`, and turns `spinner` if that takes long. It draws only on a terminal.
+fn spinning<T>(spinner: &ProgressBar, work: impl FnOnce() -> T) -> T {
+    thread::scope(|scope| {
+        let (_working, done) = mpsc::channel::<()>();
+        scope.spawn(move || {
+            let outlasts = |time| done.recv_timeout(time) == Err(RecvTimeoutError::Timeout);
+            if outlasts(PATIENCE) {
+                spinner.set_draw_target(ProgressDrawTarget::stderr());
+                while outlasts(FRAME) {
+                    spinner.tick();
+                }
+                spinner.finish_and_clear();
+            }
+        });
+        work()
+    })
+}

@@ -1,0 +1,217 @@
+//! Results, plans, descriptions and errors as JSON, each on one line.
+//!
+//! Rows are streamed by hand: there may be millions, and a decimal has more digits than a JSON library's number.
+
+use std::io::{self, Write};
+
+use ashlar_dsl::{Context, Limit};
+use serde_json::{Map, Value as Json, json};
+
+use super::buffered;
+use super::column::{Cell, Column};
+use crate::{
+    Cells, CubeDescription, Description, Error, Explanation, HierarchyDescription, LevelSize, Outcome,
+    PlannedRetrieval, SetBy, Stats, TableDescription,
+};
+
+impl Cells {
+    /// Writes one line of JSON, as a `query` request is answered: `columns`, `rows`, `row_count`, `total_rows`,
+    /// `version` and `stats`.
+    ///
+    /// Decimals keep all their digits. The floats that JSON lacks are the strings `"NaN"`, `"Infinity"` and
+    /// `"-Infinity"`. `out` needs no buffer of its own.
+    pub fn write_json(&self, out: impl Write) -> io::Result<()> {
+        self.write_json_showing(usize::MAX, out)
+    }
+
+    /// As [`Self::write_json`], with only the first `show` rows. The rest aren't touched.
+    pub(crate) fn write_json_showing(&self, show: usize, out: impl Write) -> io::Result<()> {
+        let shown = self.batch.slice(0, show.min(self.row_count()));
+        let names: Json = shown.schema_ref().fields().iter().map(|field| field.name().as_str()).collect();
+        let columns: Vec<_> = shown.columns().iter().map(Column::new).collect();
+        buffered(out, |out| {
+            write!(out, r#"{{"columns":{names},"rows":"#)?;
+            write_sequence(out, b"[]", 0..shown.num_rows(), |out, row| {
+                write_sequence(out, b"[]", &columns, |out, column| column.get(row).write_json(out))
+            })?;
+            write!(out, r#","row_count":{},"total_rows":{}"#, self.row_count(), self.total_rows)?;
+            writeln!(out, r#","version":{},"stats":{}}}"#, self.version, stats(&self.stats))
+        })
+    }
+}
+
+impl Cell<'_> {
+    pub(super) fn write_json<W: Write>(&self, out: &mut W) -> io::Result<()> {
+        match self {
+            Self::Null => out.write_all(b"null"),
+            Self::Int(number) => Ok(serde_json::to_writer(out, number)?),
+            Self::Float(number) if number.is_finite() => Ok(serde_json::to_writer(out, number)?),
+            Self::Text(text) => Ok(serde_json::to_writer(out, text)?),
+            Self::Bool(_) | Self::Decimal { .. } => write!(out, "{self}"),
+            Self::Float(_) | Self::Date(_) | Self::Timestamp(_) => write!(out, "\"{self}\""),
+            Self::List { items, range } => {
+                write_sequence(out, b"[]", range.clone(), |out, item| items.get(item).write_json(out))
+            }
+            Self::Struct { fields, row } => write_sequence(out, b"{}", *fields, |out, (name, column)| {
+                write!(out, "{}:", json!(name))?;
+                column.get(*row).write_json(out)
+            }),
+        }
+    }
+}
+
+fn write_sequence<W: Write, T>(
+    out: &mut W,
+    &[open, close]: &[u8; 2],
+    items: impl IntoIterator<Item = T>,
+    write_item: impl Fn(&mut W, T) -> io::Result<()>,
+) -> io::Result<()> {
+    out.write_all(&[open])?;
+    for (index, item) in items.into_iter().enumerate() {
+        if index > 0 {
+            out.write_all(b",")?;
+        }
+        write_item(out, item)?;
+    }
+    out.write_all(&[close])
+}
+
+fn stats(stats: &Stats) -> Json {
+    let retrievals = list(
+        &stats.retrievals,
+        |it| json!({ "kind": it.kind.to_string(), "levels": it.levels, "locations": it.locations, "rollup": it.rollup }),
+    );
+    json!({ "locations": stats.locations, "retrievals": retrievals, "rows_scanned": stats.rows_scanned })
+}
+
+impl Explanation {
+    /// The plan as one line of JSON, as an `explain` request is answered. If the query was run, `run` says how it ended.
+    pub fn to_json(&self) -> String {
+        let limit = |(max, set_by): (u64, SetBy)| json!({ "max": max, "set_by": set_by.to_string() });
+        let mut plan = json!({
+            "cube": self.cube,
+            "intermediate_limit": self.intermediate_limit.map(limit),
+            "transient_limit": self.transient_limit.map(limit),
+            "retrievals": list(&self.retrievals, retrieval),
+        });
+        if let Some(run) = &self.run {
+            plan["run"] = match &run.rows {
+                Ok(rows) => json!({ "row_count": rows }),
+                Err(fault) => json!({ "error": error(fault) }),
+            };
+            plan["run"]["seconds"] = run.elapsed.as_secs_f64().into();
+        }
+        plan.to_string()
+    }
+}
+
+fn retrieval(retrieval: &PlannedRetrieval) -> Json {
+    let mut step = json!({
+        "kind": retrieval.kind.to_string(),
+        "levels": level_names(&retrieval.levels),
+        "members": list(&retrieval.levels, |level| level.members.into()),
+        "conditions": retrieval.conditions,
+        "computes": retrieval.computes,
+        "measures": retrieval.measures,
+        "reads": retrieval.reads,
+        "at_most": retrieval.at_most,
+    });
+    match retrieval.outcome {
+        Outcome::NotRun => {}
+        Outcome::Stopped => step["stopped"] = true.into(),
+        Outcome::Done { locations, elapsed } => {
+            step["locations"] = locations.into();
+            step["seconds"] = elapsed.as_secs_f64().into();
+        }
+    }
+    step
+}
+
+impl Description {
+    /// The description as one line of JSON, as a `describe` request is answered.
+    pub fn to_json(&self) -> String {
+        json!({ "tables": list(&self.tables, table), "cubes": list(&self.cubes, cube) }).to_string()
+    }
+}
+
+fn table(table: &TableDescription) -> Json {
+    let columns = list(&table.columns, |(name, column_type)| json!({ "name": name, "type": column_type.to_string() }));
+    json!({ "name": table.name, "rows": table.rows, "columns": columns, "key": table.key })
+}
+
+fn cube(cube: &CubeDescription) -> Json {
+    json!({
+        "name": cube.name,
+        "facts": cube.facts,
+        "joins": list(&cube.joins, |it| json!({ "name": it.name, "table": it.table, "unmatched_facts": it.unmatched_facts })),
+        "hierarchies": list(&cube.hierarchies, hierarchy),
+        "measures": list(&cube.measures, |(name, expression)| json!({ "name": name, "expression": expression })),
+        "context": context(&cube.context),
+    })
+}
+
+fn hierarchy(hierarchy: &HierarchyDescription) -> Json {
+    let levels = list(
+        &hierarchy.levels,
+        |level| json!({ "name": level.name, "type": level.column_type.to_string(), "members": level.members }),
+    );
+    json!({ "dimension": hierarchy.dimension, "name": hierarchy.name, "slicing": hierarchy.slicing, "levels": levels })
+}
+
+/// The values that are set, spelt as a request would set them.
+fn context(context: &Context) -> Map<String, Json> {
+    fn spell<T>(limit: Option<Limit<T>>, quantity: fn(T) -> Json) -> Option<Json> {
+        limit.map(|limit| if let Limit::AtMost(max) = limit { quantity(max) } else { "none".into() })
+    }
+    let values = [
+        ("intermediate_limit", spell(context.intermediate_limit, Json::from)),
+        ("transient_limit", spell(context.transient_limit, Json::from)),
+        ("time_limit", spell(context.time_limit, milliseconds)),
+        ("memory_limit", spell(context.memory_limit, Json::from)),
+    ];
+    values.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect()
+}
+
+fn milliseconds(time: std::time::Duration) -> Json {
+    format!("{}ms", time.as_micros() as f64 / 1e3).into()
+}
+
+impl Error {
+    /// The error as one line of JSON, as a request is answered: `{"error": {"kind": …, "message": …}}`.
+    ///
+    /// A limit adds `max` and `set_by`, and a limit on locations also `limit`, `levels` and `measures`.
+    pub fn to_json(&self) -> String {
+        json!({ "error": error(self) }).to_string()
+    }
+}
+
+fn error(error: &Error) -> Json {
+    let mut fields = json!({ "kind": error.kind(), "message": error.to_string() });
+    match error {
+        Error::RetrievalResultSize(size) => {
+            fields["limit"] = size.limit.to_string().into();
+            fields["max"] = size.max.into();
+            fields["set_by"] = size.set_by.to_string().into();
+            fields["levels"] = level_names(&size.levels);
+            fields["measures"] = json!(size.measures);
+        }
+        Error::TimeLimit { max, set_by } => {
+            fields["max"] = milliseconds(*max);
+            fields["set_by"] = set_by.to_string().into();
+        }
+        Error::MemoryLimit { max_bytes, set_by } => {
+            fields["max"] = json!(max_bytes);
+            fields["set_by"] = set_by.map(|set_by| set_by.to_string()).into();
+        }
+        _ => {}
+    }
+    fields
+}
+
+fn level_names(levels: &[LevelSize]) -> Json {
+    list(levels, |level| json!(level.name))
+}
+
+fn list<T>(items: &[T], item: impl Fn(&T) -> Json) -> Json {
+    items.iter().map(item).collect()
+}

@@ -1,0 +1,131 @@
+//! Requests: a JSON object in, and one line of JSON out.
+//!
+//! Every request gets exactly one answer, however faulty it is. An op reads all of its fields before it acts, so a
+//! request that is refused has changed nothing.
+
+mod fields;
+mod value;
+
+use std::io::{self, BufRead, Read, Write};
+
+use ashlar_dsl::{Context, Filter, GetAggregatesQuery};
+
+use crate::render::Bytes;
+use crate::{Cells, Error, Result, Session};
+use fields::Fields;
+pub use value::value_from_json;
+
+const MAX_REQUEST_BYTES: usize = 256 << 20;
+
+type Op = fn(&mut Session, Fields<'_>) -> Result<Answer>;
+
+const OPS: &[(&str, Op)] = &[("query", query), ("explain", explain), ("set", set), ("describe", describe)];
+
+enum Answer {
+    /// A result, of which the first `show` rows are streamed.
+    Rows {
+        cells: Cells,
+        show: usize,
+    },
+    Json(String),
+}
+
+impl Session {
+    /// Answers a JSON request, such as `{"op": "query", "by": ["city"]}`, with one line of JSON, and flushes `out`.
+    ///
+    /// The ops are `query`, `explain`, `set` and `describe`. A request that fails is answered with its
+    /// [error](Error::to_json), so this fails only if `out` does.
+    pub fn answer(&mut self, request: &str, out: impl Write) -> io::Result<()> {
+        write_answer(self.perform(request.as_bytes()), out)
+    }
+
+    /// [Answers](Self::answer) each line of `requests` that isn't blank, until they end.
+    ///
+    /// A line that is too long, or isn't UTF-8, is answered with an error like any other faulty request.
+    pub fn answer_lines(&mut self, mut requests: impl BufRead, mut out: impl Write) -> io::Result<()> {
+        loop {
+            // One byte past the limit shows that a line is too long, and the rest of it is never held.
+            let mut line = Vec::new();
+            if requests.by_ref().take(MAX_REQUEST_BYTES as u64 + 1).read_until(b'\n', &mut line)? == 0 {
+                return Ok(());
+            }
+            line.pop_if(|last| *last == b'\n');
+            if line.len() > MAX_REQUEST_BYTES {
+                requests.skip_until(b'\n')?;
+            } else if line.trim_ascii().is_empty() {
+                continue;
+            }
+            write_answer(self.perform(&line), &mut out)?;
+        }
+    }
+
+    fn perform(&mut self, request: &[u8]) -> Result<Answer> {
+        if request.len() > MAX_REQUEST_BYTES {
+            return Err(Error::Query(format!("a request may be at most {}", Bytes(MAX_REQUEST_BYTES as u64))));
+        }
+        let mut fields = Fields::parse(request)?;
+        let name: Option<String> = fields.take("op")?;
+        let Some((_, op)) = OPS.iter().find(|(known, _)| name.as_deref() == Some(known)) else {
+            let fault = name.map_or("the request has no `op`".into(), |name| format!("`{}` is no op", excerpt(&name)));
+            let known: Vec<_> = OPS.iter().map(|(name, _)| *name).collect();
+            return Err(Error::Query(format!("{fault}; the ops are {}", known.join(", "))));
+        };
+        op(self, fields)
+    }
+}
+
+fn write_answer(answer: Result<Answer>, mut out: impl Write) -> io::Result<()> {
+    let line = match answer {
+        Ok(Answer::Rows { cells, show }) => return cells.write_json_showing(show, out),
+        Ok(Answer::Json(json)) => json,
+        Err(error) => error.to_json(),
+    };
+    out.write_all((line + "\n").as_bytes())?;
+    out.flush()
+}
+
+fn query(session: &mut Session, fields: Fields<'_>) -> Result<Answer> {
+    let (query, show) = read_query(fields)?;
+    Ok(Answer::Rows { cells: session.execute(&query)?, show })
+}
+
+fn explain(session: &mut Session, fields: Fields<'_>) -> Result<Answer> {
+    let (query, _) = read_query(fields)?;
+    Ok(Answer::Json(session.explain(&query)?.to_json()))
+}
+
+fn set(session: &mut Session, mut fields: Fields<'_>) -> Result<Answer> {
+    let context = fields.take_context(*session.context())?;
+    fields.finish()?;
+    *session.context_mut() = context;
+    Ok(Answer::Json("{}".into()))
+}
+
+fn describe(session: &mut Session, fields: Fields<'_>) -> Result<Answer> {
+    fields.finish()?;
+    Ok(Answer::Json(session.engine().describe()?.to_json()))
+}
+
+/// Reads a query, and how many of its rows to show.
+fn read_query(mut fields: Fields<'_>) -> Result<(GetAggregatesQuery, usize)> {
+    let mut query = GetAggregatesQuery::default();
+    query.cube = fields.take("cube")?;
+    query.by = fields.take("by")?.unwrap_or_default();
+    query.measures = fields.take("measures")?.unwrap_or_default();
+    query.filter = fields.take::<String>("where")?.map(Filter::from);
+    query.params = fields.take_params()?;
+    query.subtotals = fields.take("subtotals")?.unwrap_or_default();
+    query.having = fields.take("having")?;
+    query.order_by = fields.take("order_by")?.unwrap_or_default();
+    query.offset = fields.take("offset")?.unwrap_or_default();
+    query.top = fields.take("top")?;
+    query.context = fields.take_context(Context::default())?;
+    let show = fields.take("show")?.unwrap_or(usize::MAX);
+    fields.finish()?;
+    Ok((query, show))
+}
+
+/// As much of some faulty input as a message needs.
+fn excerpt(text: &str) -> String {
+    text.char_indices().nth(60).map_or_else(|| text.into(), |(end, _)| format!("{}…", &text[..end]))
+}
