@@ -139,11 +139,11 @@ fn param(flag: &str) -> Result<(String, Value), String> {
 
 #[derive(Args)]
 pub struct OutputArgs {
-    /// [default: by the extension of --output, or else table]
+    /// Without it, the extension of --output decides, or else it is table
     #[arg(long)]
     pub format: Option<Format>,
     /// Write to this file, and not to standard output
-    #[arg(short, long = "output", value_name = "FILE")]
+    #[arg(short = 'o', long = "output", value_name = "FILE")]
     pub file: Option<PathBuf>,
 }
 

@@ -92,6 +92,20 @@ Porto,1,3
 }
 
 #[test]
+fn a_ranking_orders_the_lines_of_a_pivot_table_and_not_its_columns() {
+    check(
+        "query --by country --pivot year -m revenue --order-by revenue~desc --format csv",
+        SHOP,
+        "
+country,2025,2026
+France,14920.10,16813.43
+Spain,11050.59,13709.49
+Portugal,10814.84,11165.07
+",
+    );
+}
+
+#[test]
 fn sorted_subtotals_spell_out_their_paths_and_say_what_is_cut() {
     check(
         "query --by city -m revenue --subtotals --order-by revenue~desc --top 5",
@@ -148,7 +162,7 @@ fn a_param_is_a_number_or_else_text() {
 #[test]
 fn a_limit_names_its_flag_and_leaves_the_output_file_alone() {
     let path = file("kept.csv", "earlier");
-    let command = "query --by day,product -m revenue --output kept.csv";
+    let command = "query --by day,product -m revenue -o kept.csv";
     let Outcome { status, out, err } = run(command, SHOP);
     assert_eq!((status, out.as_str()), (3, ""));
     assert!(err.contains("1,000") && err.contains("--intermediate-limit"), "{err}");

@@ -44,7 +44,7 @@ impl Axis {
 
     /// Orders the entries as they come within each entry of `other`, and as they are wherever that leaves a choice.
     ///
-    /// Returns false, and changes nothing, if those orders conflict, as in a result that is sorted by a measure.
+    /// Returns false, and changes nothing, if those orders conflict, as they may after `order_by`.
     pub(super) fn order_as_within(&mut self, other: &Self) -> bool {
         let mut latest = vec![None::<usize>; other.len()];
         let mut followers = vec![Vec::new(); self.len()];

@@ -127,7 +127,7 @@ impl Values {
 }
 
 impl Cell<'_> {
-    /// Orders two members of one level by value, null last.
+    /// Orders two cells of one column by value, null last.
     pub(super) fn compare(&self, other: &Self) -> Ordering {
         match (self, other) {
             (Self::Bool(a), Self::Bool(b)) => a.cmp(b),

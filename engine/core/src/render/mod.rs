@@ -1,7 +1,7 @@
 //! Turns results, plans and descriptions into text: tables for people, and CSV and JSON for programs.
 //!
 //! CSV and JSON carry every digit; a table rounds floats, and nothing else. No format leaves out a row without saying
-//! so, and none holds more than a line of its output at a time.
+//! so, and rows are streamed, since there may be millions.
 
 mod axis;
 mod column;

@@ -10,7 +10,7 @@ use ashlar_dsl::same_name;
 use hashbrown::HashMap;
 
 use super::axis::Axis;
-use super::column::Cell;
+use super::column::{Cell, Column};
 use super::csv::CsvWriter;
 use super::grid::write_grid;
 use super::paths::Paths;
@@ -68,11 +68,15 @@ impl Cells {
             )));
         }
         let mut down = Axis::new(&paths, &side, self.row_count());
-        // If the side's levels come first in the result, its order is the result's own.
-        if top.end == self.level_count() || !down.order_as_within(&across) {
+        // A ranking orders the lines, and mustn't put 2026 before 2025 because every city grew.
+        let ranked = down.len() > 1 && measures.iter().any(|measure| is_ranking(&measure.values, self.row_count()));
+        let side_comes_first = top.end == self.level_count();
+        if ranked || side_comes_first || !down.order_as_within(&across) {
             down.order_by_first_appearance();
         }
-        across.order_as_within(&down);
+        if !ranked {
+            across.order_as_within(&down);
+        }
         across.put_totals_last(&paths, &top);
 
         let rows = down.entries.into_iter().zip(across.entries).zip(0..).collect();
@@ -90,6 +94,12 @@ fn find_level(paths: &Paths<'_>, level_count: usize, name: &str) -> Result<usize
             if known.is_empty() { "it has none".into() } else { format!("its levels are {}", known.join(", ")) };
         Error::Query(format!("the result has no level `{name}` to pivot on; {choice}"))
     })
+}
+
+/// Whether the values only rise or only fall, as they do in a result that is sorted by them.
+fn is_ranking(values: &Column, row_count: usize) -> bool {
+    let present = || (0..row_count).map(|row| values.get(row)).filter(|cell| !matches!(cell, Cell::Null));
+    present().is_sorted_by(|a, b| a.compare(b).is_le()) != present().is_sorted_by(|a, b| a.compare(b).is_ge())
 }
 
 impl Pivot<'_> {
