@@ -68,13 +68,12 @@ impl Cells {
             )));
         }
         let mut down = Axis::new(&paths, &side, self.row_count());
-        // A ranking orders the lines, and mustn't put 2026 before 2025 because every city grew.
-        let ranked = down.len() > 1 && measures.iter().any(|measure| is_ranking(&measure.values, self.row_count()));
-        let side_comes_first = top.end == self.level_count();
-        if ranked || side_comes_first || !down.order_as_within(&across) {
+        // If the side's levels come first in the result, its order is the result's own.
+        if top.end == self.level_count() || !down.order_as_within(&across) {
             down.order_by_first_appearance();
         }
-        if !ranked {
+        // A ranking mustn't put 2026 before 2025 because every city grew.
+        if down.len() == 1 || !measures.iter().any(|measure| is_ranking(&measure.values, self.row_count())) {
             across.order_as_within(&down);
         }
         across.put_totals_last(&paths, &top);
