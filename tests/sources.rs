@@ -136,6 +136,7 @@ fn other_separators_inside_cells_never_split_them() {
     check("id,tags\n1,a;b;c\n2,d;e;f\n", "", "id int | tags text\n1 | a;b;c\n2 | d;e;f");
     check("id,note\n1,'tis 5\" long\n2,'twas\n", "", "id int | note text\n1 | 'tis 5\" long\n2 | 'twas");
     check("name\nAna Reis\n\nRui Sá\n\"\"\n", "", "name text\nAna Reis\nRui Sá\n∅");
+    check("Sales in 2026\n\nx;y\n538,78;1\n832,22;2\n", "", "x float | y int\n538.78 | 1\n832.22 | 2");
     check("tags\na;b\nc;d\n", "separator = ','", "tags text\na;b\nc;d");
 }
 

@@ -194,10 +194,11 @@ fn detect_separator(start: &[u8], quotes: bool) -> Result<u8> {
     let whole_lines = lines_end(start).filter(|_| start.len() > 4096).unwrap_or(start.len());
     let text = String::from_utf8_lossy(&start[..whole_lines]);
     let makes_table = |separator| Dialect { separator, quotes }.makes_table_of(&text);
-    if !OTHER_SEPARATORS.iter().any(|other| start.contains(other)) {
-        Ok(b',')
-    } else if !makes_table(b',') {
-        let sniffed = csv_nose::Sniffer::new().sniff_bytes(text.as_bytes()).map(|found| found.dialect.delimiter);
+    let Some(first_other) = text.bytes().position(|byte| OTHER_SEPARATORS.contains(&byte)) else { return Ok(b',') };
+    if !makes_table(b',') {
+        // The words of a title would pass for cells.
+        let table = &text.as_bytes()[lines_end(&text.as_bytes()[..=first_other]).unwrap_or(0)..];
+        let sniffed = csv_nose::Sniffer::new().sniff_bytes(table).map(|found| found.dialect.delimiter);
         Ok(sniffed.ok().filter(|separator| OTHER_SEPARATORS.contains(separator)).unwrap_or(b','))
     } else if OTHER_SEPARATORS.into_iter().any(makes_table) {
         Err(unclear_separator())

@@ -135,6 +135,9 @@ impl Evidence {
             evidence.note([Some(ColumnType::Text); 2], Oddness::Code, json);
         }
         for text in column.cells.iter().flatten().map(str::trim) {
+            if matches!(evidence.types[0], Some(ColumnType::Int | ColumnType::Float)) && is_small_int(text) {
+                continue; // The commonest value, and no news in a column of numbers.
+            }
             let (types, oddness) = evidence.classify(text, spelling, origin);
             evidence.note(types, oddness, text);
             if oddness == Oddness::Word {
@@ -187,6 +190,12 @@ impl Evidence {
 /// Whether `text` can be nothing but text, under any convention.
 pub(super) fn is_word(text: &str) -> bool {
     Evidence::default().classify(text, &Spelling::default(), Origin::Semicolons).1 == Oddness::Word
+}
+
+fn is_small_int(text: &str) -> bool {
+    matches!(text.as_bytes(), [b'0'] | [b'1'..=b'9', ..])
+        && text.len() <= 18
+        && text.bytes().all(|it| it.is_ascii_digit())
 }
 
 /// The narrowest type that holds the values of both.

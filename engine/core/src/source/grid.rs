@@ -70,7 +70,7 @@ impl Header {
         let mut seen = HashSet::new();
         if let Some(name) = rows[index].filled().find(|name| !seen.insert(name.to_lowercase())) {
             return Err(data(format!(
-                "{unit} {number}: two columns are named `{}`; rename one, or set `header_line` if this isn't the header",
+                "{unit} {number}: two columns are named `{}`; rename one, or set `header_line` if this is data",
                 excerpt(name)
             )));
         }

@@ -77,7 +77,8 @@ impl Objects {
             if error.is_data() {
                 cause.into()
             } else {
-                format!("each row must be one JSON object, on one line: {cause} at byte {}", error.column())
+                let rest = excerpt(&json[json.floor_char_boundary(error.column().saturating_sub(1))..]);
+                format!("each row must be one JSON object, on one line: {cause} at `{rest}`")
             }
         })?;
         self.rows += 1;
