@@ -155,7 +155,10 @@ impl Hierarchy {
             let name = level.from.as_ref().unwrap_or(&level.name);
             let found = DatePart::NAMES.iter().find(|(known, _)| same_name(known, name));
             found.map(|&(_, part)| part).ok_or_else(|| {
-                format!("`{name}` is no part of a date; the parts are {}", DatePart::NAMES.map(|(name, _)| name).join(", "))
+                format!(
+                    "`{name}` is no part of a date; the parts are {}",
+                    DatePart::NAMES.map(|(name, _)| name).join(", ")
+                )
             })
         };
         self.levels.iter().filter(|_| self.date.is_some()).map(part).collect()

@@ -105,7 +105,7 @@ impl Filter {
         Self(Node::Chain(operator, terms))
     }
 
-    /// The filter as SQL, in which `$1`, `$2` and so on stand for the values returned beside it.
+    /// The filter as SQL, in which `$__1`, `$__2` and so on stand for the values returned beside it.
     pub fn to_sql(&self) -> (String, Vec<Value>) {
         let mut values = Vec::new();
         (self.0.to_sql(&mut values), values)
@@ -116,11 +116,13 @@ impl Node {
     fn to_sql(&self, values: &mut Vec<Value>) -> String {
         let mut placeholder = |value: &Value| {
             values.push(value.clone());
-            format!("${}", values.len())
+            format!("$__{}", values.len())
         };
         match self {
             Self::Sql(text) => text.clone(),
-            Self::Compare(subject, operator, value) => format!("{} {operator} {}", subject.quoted(), placeholder(value)),
+            Self::Compare(subject, operator, value) => {
+                format!("{} {operator} {}", subject.quoted(), placeholder(value))
+            }
             Self::In(subject, members) => {
                 let name = subject.quoted();
                 let listed: Vec<_> = members.iter().filter(|member| **member != Value::Null).map(placeholder).collect();

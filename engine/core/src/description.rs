@@ -1,6 +1,11 @@
 //! What an engine holds, for people and tools that build queries.
 
+use arrow::datatypes::DataType;
 use ashlar_dsl::{ColumnType, Context};
+
+use crate::Result;
+use crate::cube::View;
+use crate::store::TableState;
 
 /// The tables and cubes of an engine.
 #[derive(Debug, Clone)]
@@ -80,4 +85,48 @@ pub struct LevelDescription {
     pub column_type: ColumnType,
     /// How many of its members the facts reach.
     pub members: u64,
+}
+
+pub(crate) fn of_table(table: &TableState) -> TableDescription {
+    let fields = table.schema.columns.fields();
+    TableDescription {
+        name: table.schema.name().into(),
+        rows: table.rows(),
+        columns: fields.iter().map(|field| (field.name().clone(), stored_type(field.data_type()))).collect(),
+        key: table.schema.key.iter().map(|&column| fields[column].name().clone()).collect(),
+    }
+}
+
+pub(crate) fn of_cube(view: &View) -> Result<CubeDescription> {
+    let cube = view.cube;
+    let mut description = CubeDescription {
+        name: cube.name().into(),
+        facts: cube.facts().name.clone(),
+        joins: Vec::new(),
+        hierarchies: Vec::new(),
+        measures: cube.definition.measures.clone().into_iter().collect(),
+        context: cube.definition.context,
+    };
+    for (index, source) in cube.sources.iter().enumerate().skip(1) {
+        let unmatched_facts = view.unmatched(index)?.iter().map(|rows| rows.len() as u64).sum();
+        let (name, table) = (source.name.clone(), source.schema.name().into());
+        description.joins.push(JoinDescription { name, table, unmatched_facts });
+    }
+    for hierarchy in &cube.hierarchies {
+        let level = |level| {
+            let (size, field) = (view.size(level)?, cube.field(level));
+            Ok(LevelDescription { name: size.name, column_type: stored_type(field.data_type()), members: size.members })
+        };
+        description.hierarchies.push(HierarchyDescription {
+            dimension: hierarchy.dimension.clone(),
+            name: hierarchy.name.clone(),
+            slicing: hierarchy.definition.slicing,
+            levels: hierarchy.attributes().map(level).collect::<Result<_>>()?,
+        });
+    }
+    Ok(description)
+}
+
+fn stored_type(data_type: &DataType) -> ColumnType {
+    crate::types::column_type(data_type).expect("columns and levels have Ashlar's types")
 }

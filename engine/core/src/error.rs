@@ -1,9 +1,13 @@
 //! Everything that can go wrong, as values that a program can match on and a person can act on.
 
 use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 
+use arrow::error::ArrowError;
 use ashlar_dsl::ModelError;
+use ashlar_kernel::Stop;
+use datafusion::error::DataFusionError;
 
 use crate::render::{Bytes, Count};
 use crate::{LevelSize, RetrievalKind};
@@ -28,7 +32,9 @@ pub enum Error {
     #[error(transparent)]
     RetrievalResultSize(Box<RetrievalResultSizeError>),
     /// The query ran out of time.
-    #[error("the query ran for longer than the time limit of {max:?} that the {set_by} sets; narrow it, or raise `time_limit`")]
+    #[error(
+        "the query ran for longer than the time limit of {max:?} that the {set_by} sets; narrow it, or raise `time_limit`"
+    )]
     TimeLimit {
         /// The limit.
         max: Duration,
@@ -71,6 +77,18 @@ impl Error {
         matches!(self, Self::RetrievalResultSize(_) | Self::TimeLimit { .. } | Self::MemoryLimit { .. })
     }
 
+    pub(crate) fn overflow(what: impl fmt::Display) -> Self {
+        Self::Overflow(format!("{what} doesn't fit its type; cast to a wider decimal or to float first"))
+    }
+
+    /// Makes a failure of an expression the fault of the rows that it was given.
+    pub(crate) fn in_data(self) -> Self {
+        match self {
+            Self::Query(message) => Self::Data(message),
+            other => other,
+        }
+    }
+
     /// Blames a faulty name or expression on the part of the model that `keys` lead to.
     pub(crate) fn in_model(self, keys: &[&str]) -> Self {
         match self {
@@ -94,7 +112,9 @@ fn out_of_memory(max_bytes: u64, set_by: Option<SetBy>) -> String {
     let (max, advice) = (Bytes(max_bytes), "group by fewer or coarser levels, or add a filter");
     match set_by {
         Some(set_by) => {
-            format!("the query needs more than the memory limit of {max} that the {set_by} sets; {advice}, or raise `memory_limit`")
+            format!(
+                "the query needs more than the memory limit of {max} that the {set_by} sets; {advice}, or raise `memory_limit`"
+            )
         }
         None => format!("the engine's {max} of query memory ran out, and this query held the most; {advice}"),
     }
@@ -176,5 +196,58 @@ impl fmt::Display for RetrievalResultSizeError {
             write!(f, "\n  needed by: {}", self.measures.join(", "))?;
         }
         self.advice.iter().try_for_each(|sentence| write!(f, "\n  - {sentence}"))
+    }
+}
+
+impl From<ArrowError> for Error {
+    fn from(error: ArrowError) -> Self {
+        match error {
+            ArrowError::ArithmeticOverflow(cause) => Self::overflow(cause.trim_start_matches("Overflow happened on: ")),
+            ArrowError::InvalidArgumentError(cause) if cause.contains(" to store in a Decimal") => {
+                Self::Overflow(cause)
+            }
+            ArrowError::CastError(cause) if cause.starts_with("Can't cast value") => Self::Overflow(cause),
+            ArrowError::ComputeError(cause) if cause.contains("overflow") => Self::Overflow(cause),
+            ArrowError::CastError(cause) | ArrowError::ParseError(cause) => Self::Query(cause),
+            other => Self::Query(other.to_string()),
+        }
+    }
+}
+
+impl From<DataFusionError> for Error {
+    fn from(error: DataFusionError) -> Self {
+        match error {
+            DataFusionError::Context(_, inner) | DataFusionError::Diagnostic(_, inner) => (*inner).into(),
+            DataFusionError::ArrowError(inner, _) => (*inner).into(),
+            DataFusionError::External(inner) => {
+                inner.downcast_ref().cloned().unwrap_or_else(|| Self::Query(inner.to_string()))
+            }
+            other => Self::Query(other.message().lines().next().unwrap_or_default().into()),
+        }
+    }
+}
+
+impl From<Error> for DataFusionError {
+    fn from(error: Error) -> Self {
+        Self::External(Box::new(error))
+    }
+}
+
+/// Any stop but a failure is a cancellation to the code that it interrupts. Whoever made the budget knows the limits,
+/// and asks it for the reason.
+#[doc(hidden)]
+impl From<Stop> for Error {
+    fn from(stop: Stop) -> Self {
+        match stop {
+            Stop::Failed(cause) => cause.downcast_ref().cloned().unwrap_or_else(|| Self::Query(cause.to_string())),
+            _ => Self::Cancelled,
+        }
+    }
+}
+
+#[doc(hidden)]
+impl From<Error> for Stop {
+    fn from(error: Error) -> Self {
+        Self::Failed(Arc::new(error))
     }
 }

@@ -88,3 +88,20 @@ pub(crate) fn value_at(array: &dyn Array, row: usize) -> Value {
         other => Value::Text(other.to_string()),
     }
 }
+
+/// `value` as another type, if that loses nothing. Text is read as it would be in a comparison.
+pub(crate) fn exactly(value: &ScalarValue, data_type: &DataType) -> Option<ScalarValue> {
+    let cast = value.cast_to(data_type).ok()?;
+    let kept = !value.data_type().is_numeric() || cast.cast_to(&value.data_type()).is_ok_and(|back| back == *value);
+    kept.then_some(cast)
+}
+
+/// A value as it would be written in an expression.
+pub(crate) fn spell(value: &ScalarValue) -> String {
+    let text = value.to_array().ok().and_then(|array| arrow::util::display::array_value_to_string(&array, 0).ok());
+    match (text, value.data_type()) {
+        (Some(text), kind) if !value.is_null() && (kind.is_numeric() || kind == DataType::Boolean) => text,
+        (Some(text), _) if !value.is_null() => format!("'{}'", text.replace('\'', "''")),
+        _ => "null".into(),
+    }
+}

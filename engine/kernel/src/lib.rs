@@ -1,3 +1,41 @@
-//! x
+//! Ashlar's aggregation kernel. It knows codes and numbers, and has never heard of a name or a type.
+//!
+//! Every value is an `i64` in a [`Column`]. A [`Scan`] picks rows with a [`Predicate`], numbers their keys with one of
+//! three [`Strategy`]s, and folds their [`Input`]s into [`Accumulator`]s, all under one [`Budget`]. What comes back
+//! is [`Aggregated`]: locations in key order, with states that can still be merged.
+//!
+//! This crate is a part of `ashlar-cube`, and its API follows that crate's needs.
+
+mod accumulator;
+mod aggregated;
+mod block;
+mod budget;
+mod column;
+mod distinct;
+mod float;
+mod grouping;
+mod input;
+mod key;
+mod permute;
 mod pool;
+mod predicate;
+mod rank;
+mod removed;
+mod scan;
+mod simd;
+
+pub use accumulator::{Accumulator, Aggregate, Groups, Moments, Quantile, Run};
+pub use aggregated::Aggregated;
+pub use block::Zone;
+pub use budget::{Budget, Halt, MemoryPool, Reservation, Stop};
+pub use column::{Column, Lane, PAGE_ROWS};
+pub use distinct::Distinct;
+pub use float::{from_ordered, to_ordered};
+pub use grouping::Strategy;
+pub use input::{Arithmetic, Computed, Feed, Input};
+pub use key::{Digit, Key};
 pub use pool::Pool;
+pub use predicate::{Predicate, ValueSet};
+pub use rank::{Ranked, rank, rank_tuples, sorted_order};
+pub use removed::Removed;
+pub use scan::{Part, Scan};

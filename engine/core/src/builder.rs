@@ -1,0 +1,112 @@
+//! Collects what an engine is opened with.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use ashlar_dsl::Cube;
+use ashlar_kernel::Strategy;
+use datafusion::logical_expr::{AggregateUDF, ScalarUDF};
+
+use crate::{Engine, Result, Table};
+
+/// Collects the tables, cubes and settings of an [`Engine`].
+#[derive(Default)]
+#[must_use]
+pub struct EngineBuilder {
+    pub(crate) files: Vec<PathBuf>,
+    pub(crate) tables: Vec<Table>,
+    pub(crate) cubes: Vec<Cube>,
+    pub(crate) threads: Option<usize>,
+    pub(crate) memory_pool_bytes: Option<u64>,
+    pub(crate) scalar_functions: Vec<Arc<ScalarUDF>>,
+    pub(crate) aggregate_functions: Vec<Arc<AggregateUDF>>,
+    pub(crate) progress: Option<Box<dyn Fn(Progress) + Send + Sync>>,
+    pub(crate) tuning: Tuning,
+}
+
+impl EngineBuilder {
+    /// Adds the tables and cubes of a model file, which ends in `.toml`. Any other file is taken as a table and a cube,
+    /// both named after it.
+    pub fn with_file(mut self, path: impl Into<PathBuf>) -> Self {
+        self.files.push(path.into());
+        self
+    }
+
+    /// Adds a table.
+    pub fn with_table(mut self, table: Table) -> Self {
+        self.tables.push(table);
+        self
+    }
+
+    /// Adds a cube.
+    pub fn with_cube(mut self, cube: Cube) -> Self {
+        self.cubes.push(cube);
+        self
+    }
+
+    /// Runs each query on this many threads, its caller's included. The default is one for each core.
+    pub fn with_threads(self, threads: usize) -> Self {
+        Self { threads: Some(threads), ..self }
+    }
+
+    /// Sets the working memory that all queries share. The default is half of what the process may use.
+    pub fn with_memory_pool(self, bytes: u64) -> Self {
+        Self { memory_pool_bytes: Some(bytes), ..self }
+    }
+
+    /// Makes a scalar function known in every expression.
+    pub fn with_scalar_function(mut self, function: ScalarUDF) -> Self {
+        self.scalar_functions.push(Arc::new(function));
+        self
+    }
+
+    /// Makes an aggregate function known in every measure.
+    pub fn with_aggregate_function(mut self, function: AggregateUDF) -> Self {
+        self.aggregate_functions.push(Arc::new(function));
+        self
+    }
+
+    /// Calls `report`, from any thread, as opening goes on.
+    pub fn with_progress(self, report: impl Fn(Progress) + Send + Sync + 'static) -> Self {
+        Self { progress: Some(Box::new(report)), ..self }
+    }
+
+    /// Forces the paths of large data on small data, for tests.
+    #[doc(hidden)]
+    pub fn with_tuning(self, tuning: Tuning) -> Self {
+        Self { tuning, ..self }
+    }
+
+    /// Checks the model, and loads the tables.
+    pub fn open(self) -> Result<Engine> {
+        crate::runtime::with_deep_stack(|| crate::open::open(self))
+    }
+}
+
+/// How far opening has come.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Progress {
+    /// The table at hand.
+    pub table: String,
+    /// `reading`, `sorting` or `indexing`.
+    pub step: &'static str,
+    /// The rows of it read so far.
+    pub rows: u64,
+}
+
+/// Choices that change speed, and never an answer or a verdict.
+#[doc(hidden)]
+#[derive(Debug, Clone, Copy)]
+pub struct Tuning {
+    /// The most rows in a segment, which is as far as clustering reaches.
+    pub segment_rows: usize,
+    /// The grouping to use wherever it can run.
+    pub strategy: Option<Strategy>,
+}
+
+impl Default for Tuning {
+    fn default() -> Self {
+        Self { segment_rows: 1 << 25, strategy: None }
+    }
+}

@@ -1,0 +1,77 @@
+//! Sorts a segment by the cube's levels, so that most blocks hold one member of each upper level.
+//!
+//! A filter then skips a block or takes it whole, equal keys come in runs, and the codes take no space. The order is
+//! only a hint: no answer depends on it.
+
+use ashlar_kernel::{Lane, PAGE_ROWS, sorted_order};
+
+use super::model::FACTS;
+use super::{Attribute, View};
+use crate::Result;
+use crate::store::{Part, Segment};
+
+/// A segment of one block gains nothing.
+const FEW_ROWS: usize = 1024;
+
+impl View<'_> {
+    /// The live rows of `part`, which are the facts', in clustered order.
+    pub fn clustered(&self, part: &Part) -> Result<Part> {
+        let segment = &part.segment;
+        let (mut digits, mut space) = (Vec::new(), 1u64);
+        for level in self.sort_levels(segment)? {
+            // Past one row for each key there is nothing left to gather.
+            if segment.rows() <= FEW_ROWS || space >= segment.rows() as u64 {
+                break;
+            }
+            let coded = self.coded(FACTS, segment, &*self.cube.path(level)?)?;
+            let parents = &coded.members.parents;
+            let among_siblings: Vec<u32> =
+                parents.chunk_by(|a, b| a == b).flat_map(|them| 0..them.len() as u32).collect();
+            let radix = u64::from(among_siblings.iter().copied().max().unwrap_or(0)) + 1;
+            if space * radix > u32::MAX.into() {
+                break;
+            }
+            space *= radix;
+            digits.push((coded, among_siblings, radix as u32));
+        }
+        if space == 1 {
+            return Ok(part.clone());
+        }
+        let pages: Vec<_> =
+            (0..segment.rows()).step_by(PAGE_ROWS).map(|first| PAGE_ROWS.min(segment.rows() - first)).collect();
+        let keys = self.budget.concat(&pages, |page| {
+            let (mut keys, mut lane) = (vec![0u32; pages[page]], Lane::default());
+            lane.reset(keys.len());
+            for (coded, among_siblings, radix) in &digits {
+                coded.codes.read_into(page * PAGE_ROWS..page * PAGE_ROWS + keys.len(), &mut lane, 0);
+                keys.iter_mut()
+                    .zip(&lane.values)
+                    .for_each(|(key, &code)| *key = *key * radix + among_siblings[code as usize]);
+            }
+            keys.into_iter()
+        })?;
+        let mut order = sorted_order(&keys, self.budget)?;
+        order.retain(|&row| !part.removed.contains(row as usize));
+        Ok(Segment::concat(&[segment], Some(&order), self.budget)?.into())
+    }
+
+    /// Slices first, since a query reads one. Then the levels that have others beneath them, top down, since sorting by
+    /// one also narrows all of those. Last the leaves, the smallest first.
+    fn sort_levels(&self, segment: &Segment) -> Result<Vec<Attribute>> {
+        let mut ranked = Vec::new();
+        for hierarchy in &self.cube.hierarchies {
+            for (level, path) in hierarchy.attributes().zip(&hierarchy.paths) {
+                let is_leaf = level.depth() + 1 == hierarchy.paths.len();
+                let rank = match level.depth() {
+                    0 if hierarchy.definition.slicing => (0, 0),
+                    0 if is_leaf => (2, self.coded(FACTS, segment, path)?.reached.len()),
+                    _ if is_leaf => (3, level.depth()),
+                    depth => (1, depth),
+                };
+                ranked.push((rank, level));
+            }
+        }
+        ranked.sort();
+        Ok(ranked.into_iter().map(|(_, level)| level).collect())
+    }
+}

@@ -1,0 +1,23 @@
+//! A cube: its model, bound to the tables' columns, and its members and facts at a snapshot.
+//!
+//! Everything above this module reads a cube through two calls on a [`View`]: [`View::members`] and [`View::facts`].
+
+mod cluster;
+mod coding;
+mod facts;
+mod filter;
+mod general;
+mod input;
+mod join;
+mod members;
+mod model;
+mod recipe;
+mod scope;
+mod view;
+
+pub(crate) use facts::{Facts, FactsRequest};
+pub(crate) use filter::Condition;
+pub(crate) use members::{Members, select};
+pub(crate) use model::{Attribute, CubeModel};
+pub(crate) use scope::{Prefer, RowScope};
+pub(crate) use view::View;

@@ -1,0 +1,152 @@
+//! The names of a cube's levels and columns, and which wins where both have one.
+
+use arrow::datatypes::FieldRef;
+use hashbrown::HashMap;
+
+use super::model::{FACTS, HierarchyModel, Source};
+use super::{Attribute, CubeModel};
+use crate::expr::{Params, Scope};
+use crate::names::unknown;
+use crate::{Error, Result};
+
+/// Every way to write each level and column, in lower case.
+#[derive(Default)]
+pub(super) struct Names {
+    levels: HashMap<String, Vec<Attribute>>,
+    columns: HashMap<String, Vec<Attribute>>,
+}
+
+impl Names {
+    pub fn add_columns(&mut self, index: usize, source: &Source) {
+        for (column, field) in source.schema.columns.fields().iter().enumerate() {
+            file(&mut self.columns, &[&source.name, field.name()], Attribute::Column { source: index, column });
+        }
+    }
+
+    pub fn add_levels(&mut self, hierarchy: &HierarchyModel) {
+        for (level, attribute) in hierarchy.definition.levels.iter().zip(hierarchy.attributes()) {
+            file(&mut self.levels, &[&hierarchy.dimension, &hierarchy.name, &level.name], attribute);
+        }
+    }
+}
+
+fn file(names: &mut HashMap<String, Vec<Attribute>>, parts: &[&str], attribute: Attribute) {
+    for first in 0..parts.len() {
+        names.entry(parts[first..].join(".").to_lowercase()).or_default().push(attribute);
+    }
+}
+
+/// What a name means when a level and a column both have it.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Prefer {
+    /// In a filter or a grouping.
+    Levels,
+    /// In an aggregate: a column of the facts, else a level, else another table's column.
+    FactColumns,
+    /// In the definition of a level.
+    OnlyColumns,
+}
+
+impl CubeModel {
+    pub fn resolve(&self, name: &str, prefer: Prefer) -> Result<Attribute> {
+        let lower = name.to_lowercase();
+        let levels = self.names.levels.get(&lower).filter(|_| prefer != Prefer::OnlyColumns);
+        let columns = self.names.columns.get(&lower).map_or(&[][..], Vec::as_slice);
+        let of_facts = columns.first().filter(|column| matches!(column, Attribute::Column { source: FACTS, .. }));
+        let candidates = match (levels, of_facts) {
+            (Some(levels), _) if prefer == Prefer::Levels || of_facts.is_none() => levels,
+            (_, Some(column)) => std::slice::from_ref(column),
+            _ => columns,
+        };
+        match candidates {
+            [only] => Ok(*only),
+            [] => Err(self.unknown(name, prefer)),
+            several => {
+                let names: Vec<_> = several.iter().map(|&it| self.qualified_name(it)).collect();
+                Err(Error::Query(format!("`{name}` is ambiguous; write {}", names.join(" or "))))
+            }
+        }
+    }
+
+    /// The source and the place of a column.
+    pub(super) fn column(&self, name: &str) -> Result<(usize, usize)> {
+        match self.resolve(name, Prefer::OnlyColumns)? {
+            Attribute::Column { source, column } => Ok((source, column)),
+            Attribute::Level { .. } => unreachable!("only columns were asked for"),
+        }
+    }
+
+    fn unknown(&self, name: &str, prefer: Prefer) -> Error {
+        let only_columns = prefer == Prefer::OnlyColumns;
+        let levels = self.hierarchies.iter().flat_map(HierarchyModel::attributes).filter(|_| !only_columns);
+        let columns = self.sources.iter().flat_map(|source| source.schema.columns.fields()).map(|it| it.name().clone());
+        let known: indexmap::IndexSet<String> = levels.map(|level| self.display_name(level)).chain(columns).collect();
+        unknown(if only_columns { "column" } else { "level or column" }, name, known)
+    }
+
+    /// The attribute's name in a result: bare, unless that would mean something else.
+    pub fn display_name(&self, attribute: Attribute) -> String {
+        let (_, bare) = self.name_parts(attribute);
+        match self.resolve(bare, Prefer::Levels) {
+            Ok(found) if found == attribute => bare.into(),
+            _ => self.qualified_name(attribute),
+        }
+    }
+
+    fn qualified_name(&self, attribute: Attribute) -> String {
+        let (owner, bare) = self.name_parts(attribute);
+        format!("{owner}.{bare}")
+    }
+
+    /// A name that no other attribute has.
+    pub(super) fn full_name(&self, attribute: Attribute) -> String {
+        match attribute {
+            Attribute::Level { hierarchy, .. } => {
+                format!("{}.{}", self.hierarchies[hierarchy].dimension, self.qualified_name(attribute))
+            }
+            Attribute::Column { .. } => self.qualified_name(attribute),
+        }
+    }
+
+    fn name_parts(&self, attribute: Attribute) -> (&str, &str) {
+        match attribute {
+            Attribute::Level { hierarchy, depth } => {
+                (&self.hierarchies[hierarchy].name, &self.hierarchies[hierarchy].definition.levels[depth].name)
+            }
+            Attribute::Column { source, column } => {
+                (&self.sources[source].name, self.sources[source].schema.columns.field(column).name())
+            }
+        }
+    }
+}
+
+/// The names in an expression over one fact.
+pub(crate) struct RowScope<'a> {
+    cube: &'a CubeModel,
+    prefer: Prefer,
+    params: &'a Params<'a>,
+    /// Everything that the text named, even if simplifying drops it.
+    pub mentioned: Vec<Attribute>,
+}
+
+impl<'a> RowScope<'a> {
+    pub fn new(cube: &'a CubeModel, prefer: Prefer, params: &'a Params<'a>) -> Self {
+        Self { cube, prefer, params, mentioned: Vec::new() }
+    }
+}
+
+impl Scope for RowScope<'_> {
+    type Input = Attribute;
+
+    fn name(&mut self, name: &str) -> Result<(Attribute, FieldRef)> {
+        let attribute = self.cube.resolve(name, self.prefer)?;
+        if !self.mentioned.contains(&attribute) {
+            self.mentioned.push(attribute);
+        }
+        Ok((attribute, self.cube.field(attribute)))
+    }
+
+    fn params(&self) -> &Params<'_> {
+        self.params
+    }
+}

@@ -1,0 +1,203 @@
+//! A cube at one snapshot, for one piece of work.
+
+use std::sync::{Arc, OnceLock};
+
+use arrow::array::{Array, ArrayRef, new_empty_array};
+use arrow::compute::concat;
+use ashlar_kernel::{Budget, Digit, Key, Scan};
+use hashbrown::HashMap;
+use parking_lot::Mutex;
+
+use super::coding::Coded;
+use super::model::{FACTS, Path};
+use super::{Attribute, CubeModel, Members, select};
+use crate::store::values::pick;
+use crate::store::{Part, Snapshot, Stamp, TableState};
+use crate::{LevelSize, Result};
+
+pub(crate) struct View<'a> {
+    pub cube: &'a CubeModel,
+    pub snapshot: &'a Snapshot,
+    pub budget: &'a Budget,
+    /// The levels met so far, by source and path, whether or not the table's cache would keep them.
+    levels: Mutex<HashMap<(usize, String), Arc<Level>>>,
+}
+
+/// A level over all parts of a table.
+pub(super) struct Level {
+    pub members: Arc<Members>,
+    pub parts: Vec<LevelPart>,
+    /// The codes that some stored row has, removed or not.
+    stored: OnceLock<Vec<u32>>,
+    live: OnceLock<Arc<Vec<u32>>>,
+}
+
+pub(super) struct LevelPart {
+    pub coded: Arc<Coded>,
+    /// The table's code for each of the segment's, unless they are the same.
+    pub map: Option<Vec<u32>>,
+}
+
+impl LevelPart {
+    pub fn key(&self) -> Key<'_> {
+        Key { codes: &self.coded.codes, map: self.map.as_deref() }
+    }
+
+    /// The table's codes for some of the segment's.
+    pub fn translate(&self, codes: &[u32]) -> Vec<u32> {
+        self.map.as_ref().map_or_else(|| codes.to_vec(), |map| select(map, codes))
+    }
+}
+
+impl<'a> View<'a> {
+    pub fn new(cube: &'a CubeModel, snapshot: &'a Snapshot, budget: &'a Budget) -> Self {
+        Self { cube, snapshot, budget, levels: Mutex::default() }
+    }
+
+    /// The same cube and snapshot, under another budget.
+    pub fn with_budget<'b>(&'b self, budget: &'b Budget) -> View<'b> {
+        View { budget, levels: Mutex::new(self.levels.lock().clone()), ..*self }
+    }
+
+    /// Codes every level now rather than in the first query, and checks the required joins.
+    pub fn prepare(&self) -> Result<()> {
+        self.check_required_joins()?;
+        self.cube.hierarchies.iter().flat_map(|it| it.attributes()).try_for_each(|level| self.level(level).map(drop))
+    }
+
+    /// What the codes of a level stand for. Some of these members may have no facts.
+    pub fn dictionary(&self, attribute: Attribute) -> Result<Arc<Members>> {
+        Ok(self.level(attribute)?.members.clone())
+    }
+
+    /// The codes, in order, of the members that the facts reach.
+    pub fn members(&self, attribute: Attribute) -> Result<Arc<Vec<u32>>> {
+        let level = self.level(attribute)?;
+        if let Some(live) = level.live.get() {
+            return Ok(live.clone());
+        }
+        let live = if self.parts(FACTS).all(|part| part.removed.count() == 0) {
+            level.stored().to_vec()
+        } else {
+            let parts = self.parts(FACTS).zip(&level.parts).map(|(part, own)| part.to_scan(vec![own.key()])).collect();
+            let digits = vec![Digit::from(0..=level.members.len().saturating_sub(1) as u32)];
+            let scan = Scan { parts, digits, aggregates: Vec::new(), max_locations: u64::MAX, strategy: None };
+            scan.run(self.budget)?.codes(0, self.budget)?
+        };
+        Ok(level.live.get_or_init(|| Arc::new(live)).clone())
+    }
+
+    /// A level's name and its stored count of members, which includes those whose rows have only just been removed.
+    pub fn size(&self, attribute: Attribute) -> Result<LevelSize> {
+        Ok(LevelSize { name: self.cube.display_name(attribute), members: self.level(attribute)?.stored().len() as u64 })
+    }
+
+    /// How many facts there are.
+    pub fn fact_count(&self) -> u64 {
+        self.table(FACTS).rows()
+    }
+
+    /// The codes in the level `to` of the ancestors of some members of the level `from`.
+    pub fn ancestors(&self, from: Attribute, codes: &[u32], to: Attribute) -> Result<Vec<u32>> {
+        let climb = self.climber(from, to, codes.len())?;
+        Ok(self.budget.tabulate(codes.len(), |row| climb(codes[row]))?)
+    }
+
+    /// The function from a code of the level `from` to that of its ancestor in `to`, to be called about `calls` times.
+    pub fn climber(&self, from: Attribute, to: Attribute, calls: usize) -> Result<impl Fn(u32) -> u32 + Sync + use<>> {
+        let between = from.path().skip(to.depth() + 1).rev().map(|level| self.dictionary(level));
+        let between = between.collect::<Result<Vec<_>>>()?;
+        let count = between.first().map_or(0, |members| members.len());
+        let worth_a_table = between.len() > 1 && calls > count;
+        let climb = move |code: u32| between.iter().fold(code, |code, members| members.parents[code as usize]);
+        let table: Vec<u32> = (0..count as u32).take_while(|_| worth_a_table).map(&climb).collect();
+        Ok(move |code: u32| table.get(code as usize).copied().unwrap_or_else(|| climb(code)))
+    }
+
+    /// For every member of the level `from`, its value in the level `to`, which is not beneath it.
+    pub fn ancestor_values(&self, from: Attribute, to: Attribute) -> Result<ArrayRef> {
+        let values = self.dictionary(to)?.values.clone();
+        if from == to {
+            return Ok(values);
+        }
+        let all: Vec<u32> = (0..self.dictionary(from)?.len() as u32).collect();
+        pick(&values, self.ancestors(from, &all, to)?)
+    }
+
+    pub(super) fn table(&self, source: usize) -> &'a TableState {
+        &self.snapshot.tables[self.cube.sources[source].table]
+    }
+
+    /// The parts of a source. A joined table's last part is the row of nulls that facts without a match get.
+    pub(super) fn parts(&self, source: usize) -> impl Iterator<Item = &'a Part> + Clone + use<'a> {
+        let table = self.table(source);
+        table.parts.iter().chain((source != FACTS).then_some(&table.schema.missing))
+    }
+
+    pub(super) fn level(&self, attribute: Attribute) -> Result<Arc<Level>> {
+        self.level_of(FACTS, &*self.cube.path(attribute)?)
+    }
+
+    /// A level over the rows of `source`, beneath which is every column that the path reads.
+    pub(super) fn level_of(&self, source: usize, path: &Path) -> Result<Arc<Level>> {
+        let key = (source, path.key.clone());
+        if let Some(level) = self.levels.lock().get(&key) {
+            return Ok(level.clone());
+        }
+        let (name, reads) = self.cache_key(source, path);
+        let level = self.table(source).cache.get_or_build(&name, &reads, self.budget, || self.unite(source, path))?;
+        self.levels.lock().insert(key, level.clone());
+        Ok(level)
+    }
+
+    /// What a path's codes for `source` are cached under, and the states of the joined tables that they depend on.
+    pub(super) fn cache_key(&self, source: usize, path: &Path) -> (String, Vec<Stamp>) {
+        let joins = path.columns.iter().flat_map(|&(owner, _)| self.cube.route(source, owner));
+        (format!("{} at {source}", path.key), joins.map(|join| self.table(join).stamp).collect())
+    }
+
+    /// Each segment has members of its own. This gathers them into one list, and maps the segments' codes to it.
+    fn unite(&self, source: usize, path: &Path) -> Result<Level> {
+        let coded =
+            self.parts(source).map(|part| self.coded(source, &part.segment, path)).collect::<Result<Vec<_>>>()?;
+        let Some(first) = coded.first().map(|first| first.members.clone()) else {
+            let none = Members { parents: Vec::new(), values: new_empty_array(&path.value.data_type), sort_keys: None };
+            return Ok(Level::new(Arc::new(none), Vec::new()));
+        };
+        if coded.iter().all(|other| Arc::ptr_eq(&other.members, &first)) {
+            return Ok(Level::new(first, coded.into_iter().map(|coded| LevelPart { coded, map: None }).collect()));
+        }
+        let above = path.parent.as_ref().map(|parent| self.level_of(source, parent)).transpose()?;
+        let mut parents = Vec::new();
+        for (index, own) in coded.iter().map(|coded| &coded.members.parents).enumerate() {
+            parents.extend(above.as_ref().map_or_else(|| own.clone(), |above| above.parts[index].translate(own)));
+        }
+        let values = concat(&coded.iter().map(|coded| &*coded.members.values).collect::<Vec<_>>())?;
+        let sort_keys: Vec<&dyn Array> = coded.iter().filter_map(|coded| coded.members.sort_keys.as_deref()).collect();
+        let sort_keys = path.sort_by.is_some().then(|| concat(&sort_keys)).transpose()?;
+        let (members, codes) = Members::gather(&parents, &values, sort_keys.as_deref())?;
+        let mut codes = &codes[..];
+        let part = |coded: Arc<Coded>| {
+            let map = codes.split_off(..coded.members.len()).expect("each candidate has a code");
+            LevelPart { coded, map: map.iter().copied().ne(0..map.len() as u32).then(|| map.to_vec()) }
+        };
+        Ok(Level::new(Arc::new(members), coded.into_iter().map(part).collect()))
+    }
+}
+
+impl Level {
+    fn new(members: Arc<Members>, parts: Vec<LevelPart>) -> Self {
+        Self { members, parts, stored: OnceLock::new(), live: OnceLock::new() }
+    }
+
+    fn stored(&self) -> &[u32] {
+        self.stored.get_or_init(|| {
+            let mut reached = vec![false; self.members.len()];
+            self.parts
+                .iter()
+                .flat_map(|part| part.translate(&part.coded.reached))
+                .for_each(|code| reached[code as usize] = true);
+            (0..).zip(reached).filter_map(|(code, reached)| reached.then_some(code)).collect()
+        })
+    }
+}

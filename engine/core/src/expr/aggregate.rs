@@ -1,0 +1,176 @@
+//! A compiled aggregate call: in the kernel's terms if it has them, and in DataFusion's if it may need to be.
+
+use std::sync::Arc;
+
+use arrow::array::ArrayRef;
+use arrow::datatypes::DataType;
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::{DFSchemaRef, ScalarValue};
+use datafusion::logical_expr::expr::AggregateFunction;
+use datafusion::logical_expr::{Expr, ExprSchemable, cast};
+use datafusion::physical_expr::PhysicalSortExpr;
+use datafusion::physical_expr::aggregate::{AggregateFunctionExpr, LoweredAggregateBuilder};
+
+use super::Scalar;
+use super::language::{Planned, simplifier};
+use super::scalar::{batch, execution_props};
+use crate::store::values::fits_lane;
+use crate::types::{normal_type, type_name};
+use crate::{Error, Result};
+
+pub(crate) struct Aggregate<I> {
+    /// The call as it was written.
+    pub text: String,
+    /// Equal for calls that mean the same.
+    pub identity: Expr,
+    pub data_type: DataType,
+    /// Which rows count.
+    pub filter: Option<Scalar<I>>,
+    /// The kernel's way, with its arguments.
+    pub native: Option<(Native, Vec<Scalar<I>>)>,
+    /// DataFusion's way. It is there unless the kernel's can take any value of the arguments' types.
+    pub general: Option<Arc<General<I>>>,
+}
+
+/// The aggregates that the kernel has.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Native {
+    Count,
+    CountDistinct,
+    Sum,
+    Average,
+    Min,
+    Max,
+    Quantile(f64),
+    Statistic(Statistic),
+}
+
+/// What can be read from moments. A sample's statistic has one degree of freedom less than a population's.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Statistic {
+    Variance { sample: bool },
+    Deviation { sample: bool },
+    Covariance { sample: bool },
+    Correlation,
+}
+
+/// An aggregate for DataFusion's accumulators.
+pub(crate) struct General<I> {
+    pub function: Arc<AggregateFunctionExpr>,
+    pub order_by: Vec<PhysicalSortExpr>,
+    pub inputs: Vec<I>,
+    schema: DFSchemaRef,
+}
+
+impl<I: Clone> Aggregate<I> {
+    pub(super) fn new(text: String, mut call: AggregateFunction, built_in: bool, planned: &Planned<I>) -> Result<Self> {
+        let identity = Expr::AggregateFunction(call.clone());
+        let name = if built_in { call.func.name().to_string() } else { String::new() };
+        let mut filter = call.params.filter.take().map(|filter| *filter);
+        let mut arguments = call.params.args.iter().map(|it| planned.scalar(it.clone())).collect::<Result<Vec<_>>>()?;
+        let native = native(&name, &call, &arguments);
+        let first = arguments.first().map_or(DataType::Null, |argument| argument.data_type.clone());
+
+        if matches!(&*name, "sum" | "avg" | "median" | "percentile_cont") && !first.is_numeric() && !first.is_temporal()
+        {
+            return Err(Error::Query(format!("`{text}` needs numbers, not {}", type_name(&first))));
+        }
+        match native {
+            Some(Native::Count) => {
+                let present =
+                    arguments.drain(..).filter(|it| !matches!(&it.expr, Expr::Literal(it, _) if !it.is_null()));
+                filter = filter.into_iter().chain(present.map(|it| it.expr.is_not_null())).reduce(Expr::and);
+            }
+            Some(Native::Quantile(_)) => arguments.truncate(1),
+            _ => {}
+        }
+        let surely_native = native.is_some() && arguments.iter().all(|argument| fits_lane(&argument.data_type));
+        let general = (!surely_native).then(|| General::new(&name, call, &first, planned)).transpose()?;
+        let data_type = match (&*name, &first, &general) {
+            ("sum", DataType::Decimal128(_, scale), _) => DataType::Decimal128(38, *scale),
+            ("sum", DataType::Int64, _) => DataType::Int64,
+            (_, _, Some(general)) => normal_type(general.function.field().data_type()),
+            ("count", ..) => DataType::Int64,
+            ("min" | "max", ..) => first,
+            _ => DataType::Float64,
+        };
+        let filter = filter.map(|filter| planned.condition(filter)).transpose()?;
+        let (native, general) = (native.map(|native| (native, arguments)), general.map(Arc::new));
+        Ok(Self { text, identity, data_type, filter, native, general })
+    }
+
+    /// Its value over no rows.
+    pub fn over_nothing(&self) -> Result<ScalarValue> {
+        Ok(match (&self.native, &self.general) {
+            (Some((Native::Count | Native::CountDistinct, _)), _) => 0i64.into(),
+            (None, Some(general)) => general.function.create_accumulator()?.evaluate()?.cast_to(&self.data_type)?,
+            _ => ScalarValue::try_new_null(&self.data_type)?,
+        })
+    }
+
+    /// Everything that it reads, some maybe twice.
+    pub fn inputs(&self) -> impl Iterator<Item = &I> {
+        let scalars = self.native.iter().flat_map(|(_, arguments)| arguments).chain(&self.filter);
+        scalars.flat_map(|scalar| &scalar.inputs).chain(self.general.iter().flat_map(|general| &general.inputs))
+    }
+}
+
+fn native<I>(name: &str, call: &AggregateFunction, arguments: &[Scalar<I>]) -> Option<Native> {
+    let numeric = arguments.iter().all(|argument| argument.data_type.is_numeric());
+    let statistic = |statistic| Some(Native::Statistic(statistic));
+    match (name, arguments) {
+        _ if !call.params.order_by.is_empty() => None,
+        ("count", [_]) if call.params.distinct => Some(Native::CountDistinct),
+        ("min", [_]) => Some(Native::Min),
+        ("max", [_]) => Some(Native::Max),
+        _ if call.params.distinct => None,
+        ("count", _) => Some(Native::Count),
+        _ if !numeric => None,
+        ("sum", [_]) => Some(Native::Sum),
+        ("avg", [_]) => Some(Native::Average),
+        ("median", [_]) => Some(Native::Quantile(0.5)),
+        ("percentile_cont", [_, p]) => match p.expr {
+            Expr::Literal(ScalarValue::Float64(Some(p @ 0.0..=1.0)), _) => Some(Native::Quantile(p)),
+            Expr::Literal(ScalarValue::Int64(Some(p @ 0..=1)), _) => Some(Native::Quantile(p as f64)),
+            _ => None,
+        },
+        ("var" | "var_pop", [_]) => statistic(Statistic::Variance { sample: name == "var" }),
+        ("stddev" | "stddev_pop", [_]) => statistic(Statistic::Deviation { sample: name == "stddev" }),
+        ("covar_samp" | "covar_pop", [_, _]) => statistic(Statistic::Covariance { sample: name == "covar_samp" }),
+        ("corr", [_, _]) => statistic(Statistic::Correlation),
+        _ => None,
+    }
+}
+
+impl<I: Clone> General<I> {
+    fn new(name: &str, mut call: AggregateFunction, first: &DataType, planned: &Planned<I>) -> Result<Self> {
+        // DataFusion's sums wrap, and its averages of decimals truncate. No sum of 2⁶⁴ values wraps in these types.
+        let wider = match (name, first) {
+            ("sum", DataType::Int64) => Some(DataType::Decimal128(38, 0)),
+            ("sum", DataType::Decimal128(_, scale)) => Some(DataType::Decimal256(76, *scale)),
+            ("avg" | "median" | "percentile_cont", _) if first.is_numeric() => Some(DataType::Float64),
+            _ => None,
+        };
+        if let Some(wider) = wider {
+            call.params.args[0] = cast(call.params.args[0].clone(), wider);
+        }
+        let Planned { schema, inputs, .. } = planned;
+        let simplifier = simplifier(schema);
+        let call = simplifier.coerce(Expr::AggregateFunction(call), schema)?;
+        let call = call.map_children(|child| simplifier.simplify(child).map(Transformed::yes))?.data;
+        call.get_type(schema)?;
+        let (props, context) = (execution_props(), Default::default());
+        let lowered = LoweredAggregateBuilder::new(&call, schema, schema.as_arrow(), &props, &context).build()?;
+        // Many functions check their arguments only here.
+        lowered.aggregate.create_accumulator()?;
+        let order_by = lowered.aggregate.order_bys().to_vec();
+        Ok(Self { function: lowered.aggregate, order_by, inputs: inputs.clone(), schema: schema.clone() })
+    }
+
+    /// What an accumulator takes for `rows` rows, given an array for each input: the arguments, then the sort keys.
+    pub fn arguments(&self, inputs: Vec<ArrayRef>, rows: usize) -> Result<Vec<ArrayRef>> {
+        let batch = batch(&self.schema, inputs, rows)?;
+        let all = self.function.expressions().into_iter().chain(self.order_by.iter().map(|key| key.expr.clone()));
+        all.map(|expr| Ok(expr.evaluate(&batch)?.into_array(rows)?)).collect()
+    }
+}

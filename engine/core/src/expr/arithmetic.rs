@@ -1,0 +1,141 @@
+//! Where Ashlar's arithmetic differs from DataFusion's: nothing wraps, `/` gives a float, division by zero is null,
+//! and casts are 64 bits wide.
+//!
+//! The operators become function calls before anything is simplified, since folding constants would wrap too.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, Datum, Float64Array};
+use arrow::compute::kernels::{cmp, numeric};
+use arrow::compute::{binary, nullif};
+use arrow::datatypes::{DataType, Decimal128Type, Float64Type};
+use arrow::error::ArrowError;
+use ashlar_kernel::Arithmetic;
+use datafusion::common::tree_node::Transformed;
+use datafusion::common::{DFSchema, ScalarValue, plan_err};
+use datafusion::error::Result;
+use datafusion::logical_expr::binary::BinaryTypeCoercer;
+use datafusion::logical_expr::{
+    BinaryExpr, Cast, ColumnarValue, Expr, ExprSchemable, Operator, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl,
+    Signature, TryCast, Volatility, lit,
+};
+use datafusion::physical_expr_common::datum::apply;
+
+use crate::types::{normal_type, type_name};
+
+/// Rewrites one node, whose children are done.
+pub(super) fn rewrite(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
+    use Operator::{Divide, Minus, Modulo, Multiply, Plus};
+    let widen = |narrow: &DataType| matches!(narrow, DataType::Int32 | DataType::Float32).then(|| normal_type(narrow));
+    Ok(Transformed::yes(match expr {
+        Expr::BinaryExpr(BinaryExpr { left, op: op @ (Plus | Minus | Multiply | Divide | Modulo), right }) => {
+            operate(*left, op, *right, schema)?
+        }
+        Expr::Negative(inner) if inner.get_type(schema)?.is_integer() => operate(lit(0i64), Minus, *inner, schema)?,
+        Expr::Cast(Cast { expr, field }) if let Some(wide) = widen(field.data_type()) => {
+            Expr::Cast(Cast::new(expr, wide))
+        }
+        Expr::TryCast(TryCast { expr, field }) if let Some(wide) = widen(field.data_type()) => {
+            Expr::TryCast(TryCast::new(expr, wide))
+        }
+        other => return Ok(Transformed::no(other)),
+    }))
+}
+
+fn operate(left: Expr, operator: Operator, right: Expr, schema: &DFSchema) -> Result<Expr> {
+    let types = [left.get_type(schema)?, right.get_type(schema)?];
+    if types.iter().any(DataType::is_temporal) {
+        return Ok(Expr::BinaryExpr(BinaryExpr::new(left.into(), operator, right.into())));
+    }
+    if !types.iter().all(|it| it.is_numeric() || it.is_null()) {
+        return plan_err!("`{operator}` needs numbers, not {} and {}", type_name(&types[0]), type_name(&types[1]));
+    }
+    let floats = operator == Operator::Divide || types.iter().any(DataType::is_floating);
+    let [left_type, right_type] = types.map(|it| match it {
+        _ if floats => DataType::Float64,
+        DataType::Null => DataType::Int64,
+        other => normal_type(&other),
+    });
+    let coercer = BinaryTypeCoercer::new(&left_type, &operator, &right_type);
+    let ((left_type, right_type), result) = (coercer.get_input_types()?, coercer.get_result_type()?);
+    let (left, right) = (left.cast_to(&left_type, schema)?, right.cast_to(&right_type, schema)?);
+    if floats && !matches!(operator, Operator::Divide | Operator::Modulo) {
+        return Ok(Expr::BinaryExpr(BinaryExpr::new(left.into(), operator, right.into())));
+    }
+    let signature = Signature::any(2, Volatility::Immutable);
+    Ok(ScalarUDF::new_from_impl(Checked { operator, result, signature }).call(vec![left, right]))
+}
+
+/// The operator and the operands, if `expr` is exact addition, subtraction or multiplication.
+pub(crate) fn as_exact(expr: &Expr) -> Option<(Arithmetic, &[Expr])> {
+    let Expr::ScalarFunction(call) = expr else { return None };
+    let operator = match call.func.inner().downcast_ref::<Checked>()?.operator {
+        Operator::Plus => Arithmetic::Add,
+        Operator::Minus => Arithmetic::Subtract,
+        Operator::Multiply => Arithmetic::Multiply,
+        _ => return None,
+    };
+    Some((operator, &call.args))
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Checked {
+    operator: Operator,
+    result: DataType,
+    signature: Signature,
+}
+
+impl ScalarUDFImpl for Checked {
+    fn name(&self) -> &str {
+        match self.operator {
+            Operator::Plus => "add",
+            Operator::Minus => "subtract",
+            Operator::Multiply => "multiply",
+            Operator::Divide => "divide",
+            _ => "remainder",
+        }
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    fn return_type(&self, _: &[DataType]) -> Result<DataType> {
+        Ok(self.result.clone())
+    }
+
+    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        let (left, right) = (&call.args[0], &call.args[1]);
+        let kernel = match self.operator {
+            Operator::Plus => numeric::add,
+            Operator::Minus => numeric::sub,
+            Operator::Multiply => numeric::mul,
+            _ => {
+                let arrays = ColumnarValue::values_to_arrays(&call.args)?;
+                return Ok(divide(&arrays[0], self.operator, &arrays[1])?.into());
+            }
+        };
+        apply(left, right, |left: &dyn Datum, right: &dyn Datum| {
+            let values = kernel(left, right)?;
+            // 128 bits hold a little more than 38 digits.
+            if let Some(decimals) = values.as_primitive_opt::<Decimal128Type>() {
+                decimals.validate_decimal_precision(decimals.precision())?;
+            }
+            Ok::<_, ArrowError>(values)
+        })
+    }
+}
+
+fn divide(left: &ArrayRef, operator: Operator, right: &ArrayRef) -> Result<ArrayRef> {
+    let Some((left, right)) = left.as_primitive_opt::<Float64Type>().zip(right.as_primitive_opt::<Float64Type>())
+    else {
+        let zeros = cmp::eq(right, &ScalarValue::new_zero(right.data_type())?.to_scalar()?)?;
+        return Ok(numeric::rem(left, &nullif(right, &zeros)?)?);
+    };
+    let values: Float64Array = match operator {
+        Operator::Divide => binary(left, right, |a, b| a / b)?,
+        _ => binary(left, right, |a, b| a % b)?,
+    };
+    let zeros = arrow::array::BooleanArray::from_unary(right, |divisor| divisor == 0.0);
+    Ok(if zeros.true_count() == 0 { Arc::new(values) } else { nullif(&values, &zeros)? })
+}

@@ -1,0 +1,202 @@
+//! The functions that an engine knows, and the way from a syntax tree to a typed expression.
+
+use std::collections::HashMap;
+use std::sync::{Arc, LazyLock};
+
+use arrow::datatypes::{DataType, Field, Schema};
+use datafusion::common::config::ConfigOptions;
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::{DFSchema, DFSchemaRef, TableReference, plan_err};
+use datafusion::error::Result as DataFusionResult;
+use datafusion::execution::SessionStateDefaults;
+use datafusion::logical_expr::planner::{ContextProvider, ExprPlanner};
+use datafusion::logical_expr::simplify::SimplifyContext;
+use datafusion::logical_expr::{
+    AggregateUDF, Expr, HigherOrderUDF, ScalarUDF, TableSource, Volatility, WindowUDF, lit,
+};
+use datafusion::optimizer::simplify_expressions::ExprSimplifier;
+use datafusion::sql::planner::{ParserOptions, PlannerContext, SqlToRel};
+
+use super::bind::Bindings;
+use super::{Aggregate, Scalar, Scope, arithmetic, ast, parse};
+use crate::types::{column_type, type_name};
+use crate::{Error, Result};
+
+pub(super) static OPTIONS: LazyLock<Arc<ConfigOptions>> = LazyLock::new(Arc::default);
+
+pub(crate) struct Language {
+    scalars: HashMap<String, Arc<ScalarUDF>>,
+    higher_order: HashMap<String, Arc<HigherOrderUDF>>,
+    aggregates: HashMap<String, Arc<AggregateUDF>>,
+    /// The aggregates that users registered. One of these is never the kernel's, whatever its name.
+    users_aggregates: Vec<Arc<AggregateUDF>>,
+    planners: Vec<Arc<dyn ExprPlanner>>,
+}
+
+/// Files functions under their names and aliases. A later one wins.
+macro_rules! by_name {
+    ($functions:expr) => {{
+        let mut known = HashMap::new();
+        for function in $functions {
+            let names = function.aliases().iter().map(String::as_str).chain([function.name()]);
+            known.extend(names.map(|name| (name.to_lowercase(), function.clone())));
+        }
+        known
+    }};
+}
+
+/// An expression as DataFusion's planner gave it, in Ashlar's arithmetic but not yet coerced.
+pub(super) struct Planned<I> {
+    pub expr: Expr,
+    pub schema: DFSchemaRef,
+    pub inputs: Vec<I>,
+}
+
+impl Language {
+    /// DataFusion's functions, and then the user's.
+    pub fn new(scalars: Vec<Arc<ScalarUDF>>, aggregates: Vec<Arc<AggregateUDF>>) -> Self {
+        Self {
+            scalars: by_name!(SessionStateDefaults::default_scalar_functions().iter().chain(&scalars)),
+            higher_order: by_name!(&SessionStateDefaults::default_higher_order_functions()),
+            aggregates: by_name!(SessionStateDefaults::default_aggregate_functions().iter().chain(&aggregates)),
+            users_aggregates: aggregates,
+            planners: SessionStateDefaults::default_expr_planners(),
+        }
+    }
+
+    pub fn is_aggregate(&self, name: &str) -> bool {
+        self.aggregates.contains_key(name) && !self.scalars.contains_key(name)
+    }
+
+    /// Compiles an expression that gives a value for each row of its inputs.
+    pub fn compile<S: Scope>(&self, expr: ast::Expr, scope: &mut S) -> Result<Scalar<S::Input>> {
+        self.plan(expr, scope, |planned| planned.scalar(planned.expr.clone()))
+    }
+
+    /// Compiles an expression that must be true or false.
+    pub fn compile_condition<S: Scope>(&self, expr: ast::Expr, scope: &mut S) -> Result<Scalar<S::Input>> {
+        self.plan(expr, scope, |planned| planned.condition(planned.expr.clone()))
+    }
+
+    /// Compiles an expression whose values are kept, so that they must be the same whenever they are worked out.
+    pub fn compile_stored<S: Scope>(&self, text: &str, scope: &mut S) -> Result<Scalar<S::Input>> {
+        self.plan(parse(text)?, scope, |planned| {
+            if let Some(name) = changing_function(&planned.expr) {
+                return Err(Error::Query(format!("`{name}()` can't be used here, since its value changes")));
+            }
+            let scalar = planned.scalar(planned.expr.clone())?;
+            match column_type(&scalar.data_type) {
+                Some(_) => Ok(scalar),
+                None => Err(Error::Query(format!(
+                    "`{text}` is a {}, which no column can hold",
+                    type_name(&scalar.data_type)
+                ))),
+            }
+        })
+    }
+
+    /// Compiles a call of an aggregate function.
+    pub fn compile_aggregate<S: Scope>(&self, call: &ast::Function, scope: &mut S) -> Result<Aggregate<S::Input>> {
+        self.plan(ast::Expr::Function(call.clone()), scope, |planned| match planned.expr.clone().unalias() {
+            Expr::AggregateFunction(function) => {
+                let users = self.users_aggregates.iter().any(|known| Arc::ptr_eq(known, &function.func));
+                Aggregate::new(call.to_string(), function, !users, planned)
+            }
+            _ => Err(Error::Query(format!("`{call}` is no aggregate"))),
+        })
+    }
+
+    fn plan<S: Scope, T>(
+        &self,
+        mut expr: ast::Expr,
+        scope: &mut S,
+        finish: impl FnOnce(&Planned<S::Input>) -> Result<T>,
+    ) -> Result<T> {
+        let bindings = Bindings::of(&mut expr, scope)?;
+        let planned = || {
+            let schema = Arc::new(DFSchema::try_from(Schema::new(bindings.fields.clone()))?);
+            let types = bindings.literals.iter().map(|value| Some(Arc::new(Field::new("", value.data_type(), true))));
+            let mut context = PlannerContext::new().with_prepare_param_data_types(types.collect());
+            let options = ParserOptions::new().with_map_string_types_to_utf8view(false);
+            let expr = SqlToRel::new_with_options(self, options).sql_to_expr(expr, &schema, &mut context)?;
+            let expr = expr.resolve_lambda_variables(&schema)?.data.transform_up(|expr| match expr {
+                Expr::Placeholder(number) => {
+                    let number: usize = number.id[1..].parse().expect("binding numbered the parameters");
+                    Ok(Transformed::yes(lit(bindings.literals[number - 1].clone())))
+                }
+                other => arithmetic::rewrite(other, &schema),
+            })?;
+            finish(&Planned { expr: expr.data, schema, inputs: bindings.inputs.clone() })
+        };
+        planned().map_err(|error| bindings.explain(error))
+    }
+}
+
+/// The name of a function in `expr` whose value depends on more than its arguments.
+fn changing_function(expr: &Expr) -> Option<String> {
+    let mut found = None;
+    let _ = expr.exists(|expr| {
+        if let Expr::ScalarFunction(call) = expr
+            && call.func.signature().volatility != Volatility::Immutable
+        {
+            found = Some(call.name().to_string());
+        }
+        Ok(found.is_some())
+    });
+    found
+}
+
+pub(super) fn simplifier(schema: &DFSchemaRef) -> ExprSimplifier {
+    let context = SimplifyContext::builder().with_schema(schema.clone()).with_config_options(OPTIONS.clone());
+    ExprSimplifier::new(context.with_current_time().build())
+}
+
+impl ContextProvider for Language {
+    fn get_table_source(&self, name: TableReference) -> DataFusionResult<Arc<dyn TableSource>> {
+        plan_err!("an expression can't read the table `{name}`")
+    }
+
+    fn get_expr_planners(&self) -> &[Arc<dyn ExprPlanner>] {
+        &self.planners
+    }
+
+    fn get_function_meta(&self, name: &str) -> Option<Arc<ScalarUDF>> {
+        self.scalars.get(name).cloned()
+    }
+
+    fn get_higher_order_meta(&self, name: &str) -> Option<Arc<HigherOrderUDF>> {
+        self.higher_order.get(name).cloned()
+    }
+
+    fn get_aggregate_meta(&self, name: &str) -> Option<Arc<AggregateUDF>> {
+        self.aggregates.get(name).cloned()
+    }
+
+    fn get_window_meta(&self, _: &str) -> Option<Arc<WindowUDF>> {
+        None
+    }
+
+    fn get_variable_type(&self, _: &[String]) -> Option<DataType> {
+        None
+    }
+
+    fn options(&self) -> &ConfigOptions {
+        &OPTIONS
+    }
+
+    fn udf_names(&self) -> Vec<String> {
+        self.scalars.keys().cloned().collect()
+    }
+
+    fn higher_order_function_names(&self) -> Vec<String> {
+        self.higher_order.keys().cloned().collect()
+    }
+
+    fn udaf_names(&self) -> Vec<String> {
+        self.aggregates.keys().cloned().collect()
+    }
+
+    fn udwf_names(&self) -> Vec<String> {
+        Vec::new()
+    }
+}

@@ -1,0 +1,21 @@
+//! The one expression language: DataFusion's SQL, with exact arithmetic.
+//!
+//! Text is [parsed](parse) under the size limits, its names are bound by a [`Scope`], and DataFusion types it. What
+//! comes out is a [`Scalar`] or an [`Aggregate`] over the scope's inputs. All use of DataFusion's planner is here.
+
+mod aggregate;
+mod arithmetic;
+mod bind;
+mod calendar;
+mod language;
+mod parse;
+mod scalar;
+
+pub(crate) use aggregate::{Aggregate, General, Native, Statistic};
+pub(crate) use arithmetic::as_exact;
+pub(crate) use bind::{Params, Scope, explained};
+pub(crate) use calendar::date_part;
+pub(crate) use datafusion::sql::sqlparser::ast;
+pub(crate) use language::Language;
+pub(crate) use parse::{conjuncts, parse, parse_named};
+pub(crate) use scalar::{Scalar, exact_cast};

@@ -1,0 +1,145 @@
+//! Parses an expression, and holds it to the limits on length and depth.
+//!
+//! Everything after this walks expressions by recursion. So what comes out is at most 128 levels deep, with each long
+//! chain of `AND` or `OR` rebuilt as a balanced tree.
+
+use std::ops::ControlFlow;
+
+use datafusion::sql::sqlparser::dialect::GenericDialect;
+use datafusion::sql::sqlparser::keywords::Keyword;
+use datafusion::sql::sqlparser::parser::{Parser, ParserError};
+use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
+
+use super::ast::{BinaryOperator, Expr, Query, Value, VisitMut, VisitorMut};
+use crate::names::excerpt;
+use crate::{Error, Result};
+
+const MAX_BYTES: usize = 1 << 20;
+const MAX_DEPTH: usize = 128;
+
+pub(crate) fn parse(text: &str) -> Result<Expr> {
+    read(text, false).map(|(expr, _)| expr)
+}
+
+/// Parses `expression` or `expression as name`.
+pub(crate) fn parse_named(text: &str) -> Result<(Expr, Option<String>)> {
+    read(text, true)
+}
+
+fn read(text: &str, may_be_named: bool) -> Result<(Expr, Option<String>)> {
+    if text.len() > MAX_BYTES {
+        return Err(Error::Query(format!(
+            "an expression may be at most 1 MiB long, and this has {} bytes",
+            text.len()
+        )));
+    }
+    let refusal = |error| match error {
+        ParserError::RecursionLimitExceeded => too_deep(),
+        ParserError::ParserError(cause) | ParserError::TokenizerError(cause) => {
+            Error::Query(format!("can't parse `{}`: {}", excerpt(text), excerpt(&cause)))
+        }
+    };
+    let tokens = Tokenizer::new(&GenericDialect, text).tokenize_with_location().map_err(|it| refusal(it.into()))?;
+    let mut open = 0usize;
+    for token in &tokens {
+        match token.token {
+            Token::LParen | Token::LBracket if open == MAX_DEPTH => return Err(too_deep()),
+            Token::LParen | Token::LBracket => open += 1,
+            Token::RParen | Token::RBracket => open = open.saturating_sub(1),
+            _ => {}
+        }
+    }
+    // The parser builds `a + b + …` in a loop, but dropping it takes a frame for each term.
+    let stack_bytes = (64 << 10) + 256 * tokens.len();
+    stacker::maybe_grow(stack_bytes, 2 * stack_bytes, || {
+        let mut parser =
+            Parser::new(&GenericDialect).with_recursion_limit(3 * MAX_DEPTH).with_tokens_with_locations(tokens);
+        let mut expr = parser.parse_expr().map_err(refusal)?;
+        let named = may_be_named && parser.parse_keyword(Keyword::AS);
+        let name = named.then(|| parser.parse_identifier()).transpose().map_err(refusal)?;
+        parser.expect_token(&Token::EOF).map_err(refusal)?;
+        match expr.visit(&mut Shape::default()) {
+            ControlFlow::Continue(()) => Ok((expr, name.map(|name| name.value))),
+            ControlFlow::Break(error) => Err(*error),
+        }
+    })
+}
+
+fn too_deep() -> Error {
+    Error::Query(format!("an expression may nest at most {MAX_DEPTH} levels deep"))
+}
+
+/// The top-level `AND` terms of a condition, through any parentheses.
+pub(crate) fn conjuncts(condition: Expr) -> Vec<Expr> {
+    let (mut terms, mut pending) = (Vec::new(), vec![condition]);
+    while let Some(expr) = pending.pop() {
+        match expr {
+            Expr::BinaryOp { left, op: BinaryOperator::And, right } => pending.extend([*right, *left]),
+            Expr::Nested(inner) => pending.push(*inner),
+            term => terms.push(term),
+        }
+    }
+    terms
+}
+
+/// Measures depth, balances chains, and refuses what only a statement may hold.
+#[derive(Default)]
+struct Shape {
+    /// For each enclosing node: its depth, and its operator if that is `AND` or `OR`.
+    ancestors: Vec<(usize, Option<BinaryOperator>)>,
+}
+
+impl VisitorMut for Shape {
+    type Break = Box<Error>;
+
+    fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Box<Error>> {
+        let (above, above_chain) = self.ancestors.last().cloned().unwrap_or_default();
+        let chain = match expr {
+            Expr::BinaryOp { op: op @ (BinaryOperator::And | BinaryOperator::Or), .. } => Some(op.clone()),
+            Expr::Function(call) if call.over.is_some() => {
+                return ControlFlow::Break(Error::Query("an expression can't hold a window function".into()).into());
+            }
+            _ => None,
+        };
+        let continues = chain.is_some() && chain == above_chain;
+        if let Some(operator) = chain.as_ref().filter(|_| !continues) {
+            balance(expr, operator);
+        }
+        let flat = matches!(expr, Expr::Nested(_) | Expr::Identifier(_) | Expr::CompoundIdentifier(_) | Expr::Value(_));
+        let depth = above + usize::from(!flat && !continues);
+        self.ancestors.push((depth, chain));
+        if depth > MAX_DEPTH { ControlFlow::Break(too_deep().into()) } else { ControlFlow::Continue(()) }
+    }
+
+    fn post_visit_expr(&mut self, _: &mut Expr) -> ControlFlow<Box<Error>> {
+        self.ancestors.pop();
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_query(&mut self, _: &mut Query) -> ControlFlow<Box<Error>> {
+        ControlFlow::Break(Error::Query("an expression can't hold a subquery".into()).into())
+    }
+}
+
+/// Rebuilds the chain of `operator` that leans left from `expr`, keeping the order of its terms.
+fn balance(expr: &mut Expr, operator: &BinaryOperator) {
+    let mut terms = Vec::new();
+    let mut rest = std::mem::replace(expr, Expr::value(Value::Null));
+    while let Expr::BinaryOp { left, op, right } = &mut rest
+        && op == operator
+    {
+        terms.push(std::mem::replace(&mut **right, Expr::value(Value::Null)));
+        rest = std::mem::replace(&mut **left, Expr::value(Value::Null));
+    }
+    terms.push(rest);
+    *expr = join(terms.len(), &mut terms, operator);
+}
+
+/// Joins the last `count` of `reversed`.
+fn join(count: usize, reversed: &mut Vec<Expr>, operator: &BinaryOperator) -> Expr {
+    if count == 1 {
+        return reversed.pop().expect("the terms were counted");
+    }
+    let left = join(count.div_ceil(2), reversed, operator).into();
+    Expr::BinaryOp { left, op: operator.clone(), right: join(count / 2, reversed, operator).into() }
+}

@@ -1,0 +1,120 @@
+//! A compiled expression that gives a value for each row of its inputs.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
+use arrow::compute::{CastOptions, cast_with_options};
+use arrow::datatypes::{DataType, Field, FieldRef, Schema};
+use datafusion::common::tree_node::TreeNode;
+use datafusion::common::{Column, DFSchema, DFSchemaRef};
+use datafusion::logical_expr::execution_props::ExecutionProps;
+use datafusion::logical_expr::{Expr, ExprSchemable, cast};
+use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
+
+use super::language::{OPTIONS, Planned, simplifier};
+use crate::types::{normal_type, type_name};
+use crate::{Error, Result};
+
+#[derive(Clone)]
+pub(crate) struct Scalar<I> {
+    /// Coerced and simplified. Its columns are the fields of `schema`.
+    pub expr: Expr,
+    /// One for each field, and each is used.
+    pub inputs: Vec<I>,
+    /// One of Ashlar's types, where there is one for it.
+    pub data_type: DataType,
+    schema: DFSchemaRef,
+    physical: Arc<dyn PhysicalExpr>,
+}
+
+impl<I: Clone> Planned<I> {
+    /// Compiles `expr`, which is over this expression's inputs.
+    pub(super) fn scalar(&self, expr: Expr) -> Result<Scalar<I>> {
+        if expr.exists(|expr| Ok(matches!(expr, Expr::AggregateFunction(_))))? {
+            return Err(Error::Query("an aggregate can only stand in a measure, and not inside another".into()));
+        }
+        let expr = match expr {
+            Expr::Column(_) => expr,
+            other => {
+                let simplifier = simplifier(&self.schema);
+                simplifier.simplify(simplifier.coerce(other, &self.schema)?)?
+            }
+        };
+        Scalar::new(expr, &self.schema, &self.inputs)
+    }
+
+    pub(super) fn condition(&self, expr: Expr) -> Result<Scalar<I>> {
+        match expr.get_type(&self.schema)? {
+            DataType::Boolean => self.scalar(expr),
+            DataType::Null => self.scalar(cast(expr, DataType::Boolean)),
+            other => Err(Error::Query(format!("a condition must be true or false, not {}", type_name(&other)))),
+        }
+    }
+}
+
+impl<I: Clone> Scalar<I> {
+    fn new(expr: Expr, schema: &DFSchemaRef, inputs: &[I]) -> Result<Self> {
+        let columns = expr.column_refs();
+        let is_used = |field: &FieldRef| columns.iter().any(|column| column.name == *field.name());
+        let used = schema.fields().iter().zip(inputs).filter(|(field, _)| is_used(field));
+        let (fields, inputs): (Vec<_>, Vec<_>) = used.map(|(field, input)| (field.clone(), input.clone())).unzip();
+        let schema = match fields.len() == schema.fields().len() {
+            true => schema.clone(),
+            false => Arc::new(DFSchema::try_from(Schema::new(fields))?),
+        };
+        let physical = create_physical_expr(&expr, &schema, &execution_props(), &Default::default())?;
+        Ok(Self { data_type: normal_type(&expr.get_type(&schema)?), expr, inputs, schema, physical })
+    }
+
+    /// The expression that is just `input`.
+    pub fn input(input: I, field: &Field) -> Result<Self> {
+        let field = Field::new(field.name(), field.data_type().clone(), true);
+        let column = Expr::Column(Column::new_unqualified(field.name()));
+        Self::new(column, &Arc::new(DFSchema::try_from(Schema::new(vec![field]))?), &[input])
+    }
+
+    /// Compiles a part of this expression, or something built round one, which needs no coercion.
+    pub fn with_expr(&self, expr: Expr) -> Result<Self> {
+        Self::new(expr, &self.schema, &self.inputs)
+    }
+
+    /// The input that a column of this expression stands for.
+    pub fn input_of(&self, column: &Column) -> &I {
+        &self.inputs[self.schema.index_of_column(column).expect("each column is an input")]
+    }
+
+    /// The input that this is, if it is nothing more.
+    pub fn as_input(&self) -> Option<&I> {
+        self.expr.try_as_col().map(|column| self.input_of(column))
+    }
+
+    /// The type of a part of this expression.
+    pub fn type_of(&self, part: &Expr) -> Result<DataType> {
+        Ok(part.get_type(&self.schema)?)
+    }
+
+    /// The values for `rows` rows, given an array for each input.
+    pub fn evaluate(&self, inputs: Vec<ArrayRef>, rows: usize) -> Result<ArrayRef> {
+        let values = self.physical.evaluate(&batch(&self.schema, inputs, rows)?)?.into_array(rows)?;
+        exact_cast(values, &self.data_type)
+    }
+}
+
+pub(super) fn execution_props() -> ExecutionProps {
+    let mut props = ExecutionProps::new();
+    props.mark_start_execution(OPTIONS.clone());
+    props
+}
+
+pub(super) fn batch(schema: &DFSchema, columns: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {
+    let options = RecordBatchOptions::new().with_row_count(Some(rows));
+    Ok(RecordBatch::try_new_with_options(schema.inner().clone(), columns, &options)?)
+}
+
+/// Casts, and fails where a value doesn't fit.
+pub(crate) fn exact_cast(values: ArrayRef, to: &DataType) -> Result<ArrayRef> {
+    if values.data_type() == to {
+        return Ok(values);
+    }
+    Ok(cast_with_options(&values, to, &CastOptions { safe: false, ..CastOptions::default() })?)
+}

@@ -1,0 +1,22 @@
+//! The private Tokio runtime, for what DataFusion does asynchronously and for calls that must not block.
+//!
+//! Tokio panics on a nested `block_on`, and on dropping a runtime inside another. So this one is never dropped, and
+//! blocking calls wait for it on a channel.
+
+use std::sync::LazyLock;
+
+use tokio::runtime::{Builder, Handle, Runtime};
+
+pub(crate) fn handle() -> &'static Handle {
+    static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
+        let runtime = Builder::new_multi_thread().thread_name("ashlar-async").enable_all().build();
+        runtime.expect("the process can start threads")
+    });
+    RUNTIME.handle()
+}
+
+/// Runs `work` with room for an expression nested to the limit, however small the caller's stack is.
+pub(crate) fn with_deep_stack<T>(work: impl FnOnce() -> T) -> T {
+    const NEEDED: usize = if cfg!(debug_assertions) { 16 << 20 } else { 1 << 20 };
+    stacker::maybe_grow(NEEDED, 4 * NEEDED, work)
+}

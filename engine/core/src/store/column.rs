@@ -1,0 +1,87 @@
+//! One column of a segment: the kernel's integers, and what they mean.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef};
+use arrow::datatypes::DataType;
+use ashlar_kernel::{Budget, Column, Distinct, Key, Lane};
+
+use super::values::{from_lane, intern, pick, to_lane};
+use crate::Result;
+
+#[derive(Clone)]
+pub(crate) struct Stored {
+    pub integers: Arc<Column>,
+    /// The values that the integers are places in, null among them. Without it, the integers are a lane.
+    pub dictionary: Option<ArrayRef>,
+    pub data_type: DataType,
+}
+
+impl Stored {
+    /// Encodes an array of one of Ashlar's types.
+    pub fn encode(array: &dyn Array) -> Result<Self> {
+        match to_lane(array) {
+            Some(lane) => Ok(Self::new(Column::encode(lane), None, array.data_type())),
+            None => Self::encode_with_dictionary(array),
+        }
+    }
+
+    fn encode_with_dictionary(array: &dyn Array) -> Result<Self> {
+        let (codes, values) = intern(&[array], array.data_type())?;
+        let lane = Lane { values: codes[0].iter().map(|&code| code.into()).collect(), valid: Vec::new() };
+        Ok(Self::new(Column::encode(lane), Some(values), array.data_type()))
+    }
+
+    fn new(integers: Column, dictionary: Option<ArrayRef>, data_type: &DataType) -> Self {
+        Self { integers: Arc::new(integers), dictionary, data_type: data_type.clone() }
+    }
+
+    /// The rows of one or more `pieces` end to end, or those that `order` picks from that sequence.
+    pub fn concat(pieces: &[&Self], order: Option<&[u32]>, budget: &Budget) -> Result<Self> {
+        let data_type = &pieces[0].data_type;
+        if pieces.iter().all(|piece| piece.dictionary.is_none()) {
+            let columns: Vec<_> = pieces.iter().map(|piece| Key { codes: &piece.integers, map: None }).collect();
+            return Ok(Self::new(Column::concat(&columns, order, budget)?, None, data_type));
+        }
+        // Decimals may be a lane in one piece, and too wide for that in the next.
+        let with_dictionary = |piece: &&Self| match piece.dictionary {
+            Some(_) => Ok((*piece).clone()),
+            None => Self::encode_with_dictionary(&piece.decode(piece.integers.read(0..piece.integers.rows()))?),
+        };
+        let pieces = pieces.iter().map(with_dictionary).collect::<Result<Vec<_>>>()?;
+        let dictionaries: Vec<_> = pieces.iter().filter_map(|piece| piece.dictionary.as_deref()).collect();
+        let (maps, values) = intern(&dictionaries, data_type)?;
+        let columns = pieces.iter().zip(&maps).map(|(piece, map)| Key { codes: &piece.integers, map: Some(map) });
+        let joined = Self::new(Column::concat(&columns.collect::<Vec<_>>(), order, budget)?, Some(values), data_type);
+        let dropped_rows = joined.integers.rows() < pieces.iter().map(|piece| piece.integers.rows()).sum();
+        if dropped_rows { joined.without_unused_values(budget) } else { Ok(joined) }
+    }
+
+    fn without_unused_values(&self, budget: &Budget) -> Result<Self> {
+        let used = Distinct::of(&self.integers, budget)?;
+        let codes: Vec<u32> = (0..used.rows().len() as u32).collect();
+        Ok(Self::new(used.recode(&self.integers, &codes, budget)?, Some(self.take(used.rows())?), &self.data_type))
+    }
+
+    /// The values of `rows`.
+    pub fn take(&self, rows: &[u32]) -> Result<ArrayRef> {
+        self.decode(self.integers.gather(rows))
+    }
+
+    /// The values of `rows` in each of `columns`.
+    pub fn take_each(columns: &[Self], rows: &[u32]) -> Result<Vec<ArrayRef>> {
+        columns.iter().map(|column| column.take(rows)).collect()
+    }
+
+    fn decode(&self, lane: Lane) -> Result<ArrayRef> {
+        match &self.dictionary {
+            Some(values) => pick(values, lane.values.iter().map(|&code| code as u32).collect()),
+            None => Ok(from_lane(lane, &self.data_type)),
+        }
+    }
+
+    /// The memory of its dictionary.
+    pub fn dictionary_bytes(&self) -> usize {
+        self.dictionary.as_ref().map_or(0, |values| values.get_buffer_memory_size())
+    }
+}

@@ -1,0 +1,29 @@
+//! Tables, as lists of immutable segments.
+//!
+//! Nothing here changes once it is shared. A table's next state is a new list, which shares the segments that it
+//! keeps, and notes beside each the rows that have been removed from it.
+
+mod cache;
+mod column;
+mod keys;
+mod load;
+mod segment;
+mod table;
+pub(crate) mod values;
+
+use std::sync::Arc;
+
+pub(crate) use cache::{Cache, Stamp};
+pub(crate) use column::Stored;
+pub(crate) use keys::{KeyFinder, show_key};
+pub(crate) use load::{Encoded, Loader};
+pub(crate) use segment::{Part, Segment};
+pub(crate) use table::{TableSchema, TableState};
+
+/// Every table at one moment.
+#[derive(Clone)]
+pub(crate) struct Snapshot {
+    pub version: u64,
+    /// In model order.
+    pub tables: Vec<Arc<TableState>>,
+}

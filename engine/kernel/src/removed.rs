@@ -1,0 +1,61 @@
+//! The rows of a segment that later commits removed.
+
+use std::sync::Arc;
+
+use crate::PAGE_ROWS;
+use crate::block::{BLOCK_ROWS, bit, set_bits};
+
+/// A set of rows. Copies share their pages, so removing one more row copies one page.
+#[derive(Debug, Clone, Default)]
+pub struct Removed {
+    pages: Vec<Option<Arc<[u64; PAGE_ROWS / 64]>>>,
+    count: usize,
+}
+
+impl Removed {
+    /// Adds a row.
+    pub fn insert(&mut self, row: usize) {
+        if self.pages.len() <= row / PAGE_ROWS {
+            self.pages.resize(row / PAGE_ROWS + 1, None);
+        }
+        let page = self.pages[row / PAGE_ROWS].get_or_insert_with(|| Arc::new([0; _]));
+        let word = &mut Arc::make_mut(page)[row % PAGE_ROWS / 64];
+        self.count += usize::from(*word >> (row % 64) & 1 == 0);
+        *word |= 1 << (row % 64);
+    }
+
+    /// Whether it has a row.
+    #[inline]
+    pub fn contains(&self, row: usize) -> bool {
+        self.page(row).is_some_and(|bits| bit(bits, row % PAGE_ROWS))
+    }
+
+    /// How many rows it has.
+    pub fn count(&self) -> usize {
+        self.count
+    }
+
+    /// Its rows, in order.
+    pub fn rows(&self) -> impl Iterator<Item = usize> {
+        let pages = self.pages.iter().enumerate().filter_map(|(index, page)| Some((index, page.as_deref()?)));
+        pages.flat_map(|(index, words)| rows_of(words).map(move |row| index * PAGE_ROWS + row))
+    }
+
+    /// The bits of one block, if any is set.
+    #[inline]
+    pub(crate) fn block(&self, index: usize) -> Option<&[u64]> {
+        let first = index * BLOCK_ROWS;
+        let words = &self.page(first)?[first % PAGE_ROWS / 64..][..BLOCK_ROWS / 64];
+        words.iter().any(|&word| word != 0).then_some(words)
+    }
+
+    #[inline]
+    fn page(&self, row: usize) -> Option<&[u64; PAGE_ROWS / 64]> {
+        self.pages.get(row / PAGE_ROWS)?.as_deref()
+    }
+}
+
+/// The places of the set bits.
+pub(crate) fn rows_of(words: &[u64]) -> impl Iterator<Item = usize> {
+    words.iter().enumerate().flat_map(|(index, &word)| set_bits(word).map(move |place| index * 64 + place))
+}

@@ -1,0 +1,144 @@
+//! Describes one pass over the segments of a table, and walks the blocks that its filter leaves.
+
+use std::ops::Range;
+
+use crate::block::{BLOCK_ROWS, Rows, bit, pack_flags, set_bits};
+use crate::column::{cut, page_rows};
+use crate::input::Selection;
+use crate::removed::rows_of;
+use crate::simd::vectorised;
+use crate::{Aggregate, Aggregated, Budget, Digit, Feed, Key, PAGE_ROWS, Predicate, Removed, Stop, Strategy};
+
+/// A grouping of the rows of some segments.
+pub struct Scan<'a> {
+    /// The segments.
+    pub parts: Vec<Part<'a>>,
+    /// For each part of the key, the codes that rows passing the filter can have.
+    pub digits: Vec<Digit>,
+    /// The aggregates, each with the number of the feed that it reads.
+    pub aggregates: Vec<(Aggregate, usize)>,
+    /// More locations than this end the scan with [`Stop::Locations`].
+    pub max_locations: u64,
+    /// Overrides the choice of strategy, where the given one can run.
+    pub strategy: Option<Strategy>,
+}
+
+/// What a scan reads from one segment.
+pub struct Part<'a> {
+    /// How many rows it has, removed ones included.
+    pub rows: usize,
+    /// The rows to leave out.
+    pub removed: &'a Removed,
+    /// The rows to keep.
+    pub filter: Predicate,
+    /// One for each digit.
+    pub keys: Vec<Key<'a>>,
+    /// Alike in every part.
+    pub feeds: Vec<Feed>,
+}
+
+impl Scan<'_> {
+    /// Groups the rows. Without digits there is one location, even if no row reaches it.
+    pub fn run(&self, budget: &Budget) -> Result<Aggregated, Stop> {
+        crate::grouping::run(self, budget)
+    }
+
+    /// The pages in which the zones leave a row a chance.
+    pub(crate) fn morsels(&self) -> Vec<Morsel<'_>> {
+        self.parts.iter().flat_map(Part::morsels).collect()
+    }
+}
+
+impl Part<'_> {
+    /// The rows that pass the filter, in order.
+    pub fn select(&self, budget: &Budget) -> Result<Vec<u32>, Stop> {
+        let morsels: Vec<_> = self.morsels().collect();
+        let pages = budget.map(morsels.len(), |index| {
+            let mut rows = Vec::new();
+            morsels[index].for_each_block(budget, |selection| {
+                selection.rows.for_each(|_, row| rows.push((selection.block * BLOCK_ROWS + row) as u32));
+                Ok(())
+            })?;
+            Ok(rows)
+        })?;
+        Ok(pages.concat())
+    }
+
+    fn morsels(&self) -> impl Iterator<Item = Morsel<'_>> {
+        (0..self.rows.div_ceil(PAGE_ROWS)).filter_map(|page| match self.filter.judge_page(page) {
+            Some(false) => None,
+            verdict => Some(Morsel { part: self, rows: page_rows(page, self.rows), all_pass: verdict.is_some() }),
+        })
+    }
+}
+
+/// One page of one part: what a thread takes at a time.
+pub(crate) struct Morsel<'a> {
+    pub part: &'a Part<'a>,
+    pub rows: Range<usize>,
+    all_pass: bool,
+}
+
+/// With no more removed rows than this, a block is read as the stretches between them.
+const FEW_REMOVED: u32 = 24;
+
+impl Morsel<'_> {
+    /// Calls `visit` with the rows of each block that pass. Returns the rows in the blocks that were not skipped.
+    pub(crate) fn for_each_block(
+        &self,
+        budget: &Budget,
+        mut visit: impl FnMut(Selection) -> Result<(), Stop>,
+    ) -> Result<u64, Stop> {
+        let Part { filter, removed, .. } = self.part;
+        let (mut mask, mut picked, mut spans) = ([true; BLOCK_ROWS], [0; BLOCK_ROWS], Vec::new());
+        let mut scanned = 0;
+        for (block, all, _) in cut(self.rows.clone(), 0) {
+            let verdict = if self.all_pass { Some(true) } else { filter.judge_block(block) };
+            if verdict == Some(false) {
+                continue;
+            }
+            budget.check()?;
+            let (block_rows, removed) = (all.len(), removed.block(block));
+            let gone = removed.map_or(0, |words| words.iter().map(|word| word.count_ones()).sum());
+            scanned += block_rows as u64;
+            let (rows, len) = if verdict.is_some() && gone <= FEW_REMOVED {
+                spans.clear();
+                let mut start = 0;
+                for end in rows_of(removed.unwrap_or_default()).chain([block_rows]) {
+                    spans.push(start..end);
+                    start = end + 1;
+                }
+                (Rows::Spans(&spans), block_rows - gone as usize)
+            } else {
+                let mask = &mut mask[..block_rows];
+                mask.fill(true);
+                match removed {
+                    Some(words) if gone <= FEW_REMOVED => rows_of(words).for_each(|row| mask[row] = false),
+                    Some(words) => mask.iter_mut().enumerate().for_each(|(row, keep)| *keep = !bit(words, row)),
+                    None => {}
+                }
+                filter.refine(block, mask)?;
+                let len = pick(mask, &mut picked);
+                (Rows::Picked(&picked[..len]), len)
+            };
+            if len > 0 {
+                visit(Selection { block, block_rows, rows, len })?;
+            }
+        }
+        Ok(scanned)
+    }
+}
+
+/// Writes the places of the set flags to `picked`, and returns how many there are.
+fn pick(mask: &[bool], picked: &mut [u16; BLOCK_ROWS]) -> usize {
+    vectorised! {
+        let mut len = 0;
+        for (index, flags) in mask.chunks(64).enumerate() {
+            let word = pack_flags(flags);
+            let slots = &mut picked[len..len + word.count_ones() as usize];
+            slots.iter_mut().zip(set_bits(word)).for_each(|(slot, place)| *slot = (index * 64 + place) as u16);
+            len += slots.len();
+        }
+        len
+    }
+}
