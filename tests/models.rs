@@ -1,6 +1,7 @@
 //! Saying what the cubes are: in a file or with the builder, rightly or wrongly.
 
-use ashlar_cube::{Cube, Engine, Error, Join, Level, Model, QueriesResultLimit, Table};
+use ashlar_cube::{Cube, Engine, Error, Join, Level, QueriesResultLimit, Table};
+use ashlar_dsl::Model;
 
 use crate::check::{Fixture, Folder, assert_error, by, refusal};
 use crate::rides::{FILES, MODEL, RIDES};

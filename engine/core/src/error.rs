@@ -201,13 +201,22 @@ impl fmt::Display for RetrievalResultSizeError {
 
 impl From<ArrowError> for Error {
     fn from(error: ArrowError) -> Self {
+        // Arrow has a variant for overflow, but its casts and decimals only say so in words.
+        let too_large = |cause: &str| {
+            ["verflow", "out of range Int", "Can't cast value", " to store in a Decimal"]
+                .iter()
+                .any(|it| cause.contains(it))
+                && !cause.starts_with("Cannot cast string")
+        };
         match error {
             ArrowError::ArithmeticOverflow(cause) => Self::overflow(cause.trim_start_matches("Overflow happened on: ")),
-            ArrowError::InvalidArgumentError(cause) if cause.contains(" to store in a Decimal") => {
+            ArrowError::InvalidArgumentError(cause)
+            | ArrowError::CastError(cause)
+            | ArrowError::ComputeError(cause)
+                if too_large(&cause) =>
+            {
                 Self::Overflow(cause)
             }
-            ArrowError::CastError(cause) if cause.starts_with("Can't cast value") => Self::Overflow(cause),
-            ArrowError::ComputeError(cause) if cause.contains("overflow") => Self::Overflow(cause),
             ArrowError::CastError(cause) | ArrowError::ParseError(cause) => Self::Query(cause),
             other => Self::Query(other.to_string()),
         }

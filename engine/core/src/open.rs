@@ -123,7 +123,12 @@ fn encode(loader: &Loader, rows: Rows, files: &[PathBuf], pool: &Pool) -> Result
             const TASK_ROWS: usize = 1 << 17;
             let (mut tasks, mut rows_before) = (Vec::new(), 0);
             for batch in batches {
-                let rows = batch.num_rows();
+                let (rows, columns) = (batch.num_rows(), layout.schema.fields().len());
+                if batch.num_columns() < columns {
+                    let cause =
+                        format!("the first batch has {columns} columns, and another only {}", batch.num_columns());
+                    return Err(in_table(Error::Data(cause)));
+                }
                 let slice = |first: usize| (batch.slice(first, TASK_ROWS.min(rows - first)), rows_before + first);
                 tasks.extend((0..rows).step_by(TASK_ROWS).map(slice));
                 rows_before += rows;

@@ -63,7 +63,10 @@ pub(crate) fn scalar(value: &Value) -> ScalarValue {
         Value::Bool(truth) => (*truth).into(),
         Value::Int(number) => (*number).into(),
         Value::Float(number) => (*number).into(),
-        Value::Decimal { digits, scale } => ScalarValue::Decimal128(Some(*digits), 38, *scale),
+        Value::Decimal { digits, scale } => {
+            let precision = digits.unsigned_abs().checked_ilog10().unwrap_or(0) as u8 + 1;
+            ScalarValue::Decimal128(Some(*digits), precision.max(scale.unsigned_abs()).min(38), *scale)
+        }
         Value::Text(text) => text.as_str().into(),
         Value::Date(days) => ScalarValue::Date32(Some(*days)),
         Value::Timestamp(micros) => ScalarValue::TimestampMicrosecond(Some(*micros), Some(Arc::from(UTC))),

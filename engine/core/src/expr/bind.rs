@@ -130,9 +130,16 @@ impl<S: Scope> Binder<'_, S> {
                 self.lambda_names.extend(lambda.params.iter().map(|param| param.name.value.clone()));
                 None
             }
-            Expr::Value(ast::ValueWithSpan { value: ast::Value::Placeholder(name), .. }) => {
-                self.bindings.literals.push(self.scope.params().get(name)?);
-                *name = format!("${}", self.bindings.literals.len());
+            Expr::Value(ast::ValueWithSpan { value, .. }) => {
+                let literal = match value {
+                    ast::Value::Placeholder(name) => Some(self.scope.params().get(name)?),
+                    ast::Value::Number(digits, _) => beyond_a_float(digits),
+                    _ => None,
+                };
+                if let Some(literal) = literal {
+                    self.bindings.literals.push(literal);
+                    *value = ast::Value::Placeholder(format!("${}", self.bindings.literals.len()));
+                }
                 None
             }
             _ => None,
@@ -142,6 +149,13 @@ impl<S: Scope> Binder<'_, S> {
         }
         Ok(())
     }
+}
+
+/// A number as a decimal, if it has a fraction and more digits than a float would keep.
+fn beyond_a_float(digits: &str) -> Option<ScalarValue> {
+    let significant = digits.trim_start_matches(['0', '.']).trim_end_matches('0');
+    let kept = || digits.parse::<f64>().is_ok_and(|float| float.to_string() == digits.trim_end_matches('0'));
+    (digits.contains('.') && significant.len() > 16 && !kept()).then(|| super::comparison::decimal(digits)).flatten()
 }
 
 /// The parts of a name, joined as they were written.

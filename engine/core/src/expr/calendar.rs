@@ -20,7 +20,11 @@ const MICROS_PER_DAY: i64 = 86_400_000_000;
 /// The expression for one part of `date`. A timestamp is split in `zone`, and a date is in none.
 pub(crate) fn date_part<I: Clone>(date: &Scalar<I>, part: DatePart, zone: &str) -> Result<Scalar<I>> {
     if !matches!(date.data_type, DataType::Date32 | DataType::Timestamp(..)) {
-        return Err(Error::Query(format!("`date` must be a date or a timestamp, not {}", type_name(&date.data_type))));
+        return Err(Error::Query(format!(
+            "`{}` is {}, where `date` needs a date or a timestamp",
+            date.expr,
+            type_name(&date.data_type)
+        )));
     }
     time_zone(zone)?;
     let name = format!("{part:?} in {zone}");

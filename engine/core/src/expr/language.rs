@@ -18,7 +18,7 @@ use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::sql::planner::{ParserOptions, PlannerContext, SqlToRel};
 
 use super::bind::Bindings;
-use super::{Aggregate, Scalar, Scope, arithmetic, ast, parse};
+use super::{Aggregate, Scalar, Scope, arithmetic, ast, comparison, parse};
 use crate::types::{column_type, type_name};
 use crate::{Error, Result};
 
@@ -124,7 +124,7 @@ impl Language {
                     let number: usize = number.id[1..].parse().expect("binding numbered the parameters");
                     Ok(Transformed::yes(lit(bindings.literals[number - 1].clone())))
                 }
-                other => arithmetic::rewrite(other, &schema),
+                other => arithmetic::rewrite(other, &schema)?.transform_data(|it| comparison::rewrite(it, &schema)),
             })?;
             finish(&Planned { expr: expr.data, schema, inputs: bindings.inputs.clone() })
         };

@@ -7,6 +7,7 @@ mod aggregate;
 mod arithmetic;
 mod bind;
 mod calendar;
+mod comparison;
 mod language;
 mod parse;
 mod scalar;

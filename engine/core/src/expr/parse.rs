@@ -8,7 +8,7 @@ use std::ops::ControlFlow;
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
-use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
+use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 
 use super::ast::{BinaryOperator, Expr, Query, Value, VisitMut, VisitorMut};
 use crate::names::excerpt;
@@ -40,14 +40,8 @@ fn read(text: &str, may_be_named: bool) -> Result<(Expr, Option<String>)> {
         }
     };
     let tokens = Tokenizer::new(&GenericDialect, text).tokenize_with_location().map_err(|it| refusal(it.into()))?;
-    let mut open = 0usize;
-    for token in &tokens {
-        match token.token {
-            Token::LParen | Token::LBracket if open == MAX_DEPTH => return Err(too_deep()),
-            Token::LParen | Token::LBracket => open += 1,
-            Token::RParen | Token::RBracket => open = open.saturating_sub(1),
-            _ => {}
-        }
+    if opens_too_much(&tokens) {
+        return Err(too_deep());
     }
     // The parser builds `a + b + …` in a loop, but dropping it takes a frame for each term.
     let stack_bytes = (64 << 10) + 256 * tokens.len();
@@ -62,6 +56,21 @@ fn read(text: &str, may_be_named: bool) -> Result<(Expr, Option<String>)> {
             ControlFlow::Continue(()) => Ok((expr, name.map(|name| name.value))),
             ControlFlow::Break(error) => Err(*error),
         }
+    })
+}
+
+/// Finds deep nesting before the parser does, which would back out and try each keyword as a name.
+fn opens_too_much(tokens: &[TokenWithSpan]) -> bool {
+    let (mut open, mut negations) = (0usize, 0);
+    tokens.iter().filter(|it| !matches!(it.token, Token::Whitespace(_))).any(|TokenWithSpan { token, .. }| {
+        let keyword = if let Token::Word(word) = token { word.keyword } else { Keyword::NoKeyword };
+        match (token, keyword) {
+            (Token::LParen | Token::LBracket, _) | (_, Keyword::CASE) => open += 1,
+            (Token::RParen | Token::RBracket, _) | (_, Keyword::END) => open = open.saturating_sub(1),
+            _ => {}
+        }
+        negations = if keyword == Keyword::NOT { negations + 1 } else { 0 };
+        open.max(negations) > MAX_DEPTH
     })
 }
 

@@ -64,6 +64,7 @@ struct Worker<'a> {
     reservation: Reservation,
     rows_scanned: u64,
     rows_passed: usize,
+    rows_settled: usize,
     // The rest are buffers for one block.
     words: Vec<Vec<u64>>,
     groups: Vec<u32>,
@@ -80,6 +81,7 @@ impl<'a> Worker<'a> {
             states: States::new(job),
             rows_scanned: 0,
             rows_passed: 0,
+            rows_settled: 0,
             words: vec![Vec::new(); job.layout.words()],
             groups: Vec::new(),
             runs: Vec::new(),
@@ -91,6 +93,11 @@ impl<'a> Worker<'a> {
         let budget = self.job.budget;
         let scanned = morsel.for_each_block(budget, |selection| self.add(morsel.part, selection, census));
         self.rows_scanned += scanned.map_err(|reason| budget.stop(reason))?;
+        self.settle()
+    }
+
+    fn settle(&mut self) -> Result<(), Stop> {
+        self.rows_settled = self.rows_passed;
         self.reservation.resize(self.numbering.bytes() + self.states.bytes())
     }
 
@@ -109,7 +116,8 @@ impl<'a> Worker<'a> {
             feed.read(selection, &mut self.fed)?;
             self.states.update(index, groups, &mut self.fed)?;
         }
-        Ok(())
+        // Measuring the states may take a step for each group, so it waits until there have been as many rows.
+        if self.rows_passed - self.rows_settled > self.numbering.len().max(8192) { self.settle() } else { Ok(()) }
     }
 
     /// If the keys come in long runs, notes their lengths and keeps one key of each.

@@ -1,0 +1,52 @@
+//! Comparisons between exact numbers and floats.
+//!
+//! `534.70` is a float to the parser, and DataFusion would compare a decimal with the binary fraction nearest to it. Here
+//! a constant is compared as it was written, and any other float is compared as a float.
+
+use arrow::datatypes::DataType;
+use datafusion::common::tree_node::Transformed;
+use datafusion::common::{DFSchema, ScalarValue};
+use datafusion::error::Result;
+use datafusion::logical_expr::expr::InList;
+use datafusion::logical_expr::{Between, BinaryExpr, Case, Expr, ExprSchemable, cast, lit};
+
+/// Rewrites one node, whose children are done.
+pub(super) fn rewrite(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
+    let operands: Vec<&mut Expr> = match &mut expr {
+        Expr::BinaryExpr(BinaryExpr { left, op, right }) if op.negate().is_some() => vec![left, right],
+        Expr::Between(Between { expr, low, high, .. }) => vec![expr, low, high],
+        Expr::InList(InList { expr, list, .. }) => list.iter_mut().chain([&mut **expr]).collect(),
+        Expr::Case(Case { expr: Some(subject), when_then_expr: arms, .. }) => {
+            arms.iter_mut().map(|(when, _)| &mut **when).chain([&mut **subject]).collect()
+        }
+        _ => return Ok(Transformed::no(expr)),
+    };
+    let types = operands.iter().map(|operand| operand.get_type(schema)).collect::<Result<Vec<_>>>()?;
+    if !types.iter().any(DataType::is_decimal) {
+        return Ok(Transformed::no(expr));
+    }
+    let all_written =
+        operands.iter().zip(&types).all(|(operand, it)| !it.is_floating() || as_written(operand).is_some());
+    for (operand, data_type) in operands.into_iter().zip(types) {
+        match as_written(operand) {
+            Some(decimal) if all_written => *operand = lit(decimal),
+            _ if data_type.is_decimal() && !all_written => *operand = cast(std::mem::take(operand), DataType::Float64),
+            _ => {}
+        }
+    }
+    Ok(Transformed::yes(expr))
+}
+
+/// The decimal with the fewest digits that reads back as this float constant.
+fn as_written(expr: &Expr) -> Option<ScalarValue> {
+    let Expr::Literal(ScalarValue::Float64(Some(value)), _) = expr else { return None };
+    decimal(&value.to_string())
+}
+
+/// A number in plain digits as a decimal, if it fits one.
+pub(super) fn decimal(text: &str) -> Option<ScalarValue> {
+    let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
+    let digits: i128 = format!("{whole}{fraction}").parse().ok()?;
+    let precision = (digits.unsigned_abs().checked_ilog10().unwrap_or(0) as usize + 1).max(fraction.len());
+    (precision <= 38).then(|| ScalarValue::Decimal128(Some(digits), precision as u8, fraction.len() as i8))
+}
