@@ -1,5 +1,8 @@
 //! Runs the binary as a user would, on the example shop and on files small enough to add up by eye.
 
+#[cfg(unix)]
+mod manual;
+
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};

@@ -1,0 +1,41 @@
+//! Runs the Rust examples of the README and the manual as doctests. A new page with Rust in it needs an item here.
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/architecture.md")]
+struct Architecture;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/cli.md")]
+struct Cli;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/expressions.md")]
+struct Expressions;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/limits.md")]
+struct Limits;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/model.md")]
+struct Model;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/queries.md")]
+struct Queries;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/requests.md")]
+struct Requests;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/rust.md")]
+struct Rust;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/sources.md")]
+struct Sources;
