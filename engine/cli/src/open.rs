@@ -34,6 +34,9 @@ pub fn open(args: &EngineArgs) -> Result<ManuallyDrop<Session>> {
         builder = builder.with_threads(threads.get());
     }
     let mut session = spinning(&spinner, || builder.open())?.session();
+    // Sorting needed room for the rows twice over, and the allocator would keep it for a while.
+    // SAFETY: this has no precondition. It only hands free pages back to the system.
+    unsafe { libmimalloc_sys::mi_collect(true) };
     args.limits.store_in(session.context_mut());
     CANCELLER.get_or_init(|| session.canceller());
     Ok(ManuallyDrop::new(session))

@@ -1,9 +1,11 @@
 //! The result of a scan: locations in key order, with states that can be read or merged into coarser locations.
 
-use crate::accumulator::{Bitmaps, Count, Folded, Max, Min, MomentSums, Pairs, Sum, SumFloat, SumWide, Values};
+use std::borrow::Cow;
+
+use crate::accumulator::{Bitmaps, Extremes, MomentSums, NO_GROUP, Nothing, Pairs, Sums, Total, Values};
 use crate::key::Layout;
 use crate::rank::rank_words;
-use crate::{Accumulator, Budget, Digit, Moments, Quantile, Reservation, Stop};
+use crate::{Accumulator, Budget, Digit, Moments, Quantile, Reservation, Stop, Zone};
 
 /// Locations and their sealed states.
 pub struct Aggregated {
@@ -16,6 +18,8 @@ pub struct Aggregated {
 /// Some locations and their states.
 pub(crate) struct Piece {
     pub words: Vec<Vec<u64>>,
+    /// The number of states, if they are indexed by key. Otherwise there is one for each location, in the same order.
+    pub slots: Option<usize>,
     pub states: Vec<Box<dyn Accumulator>>,
     pub reservation: Reservation,
 }
@@ -33,6 +37,14 @@ impl Piece {
         Ok(self)
     }
 
+    /// Where each state goes, given where each location does.
+    fn targets<'a>(&self, ranks: &'a [u32]) -> Cow<'a, [u32]> {
+        let Some(slots) = self.slots else { return ranks.into() };
+        let mut targets = vec![NO_GROUP; slots];
+        self.words[0].iter().zip(ranks).for_each(|(&key, &rank)| targets[key as usize] = rank);
+        targets.into()
+    }
+
     /// Merges the states of `pieces`, whose keys are now `words`, into one piece in key order.
     pub(crate) fn merge(
         pieces: &[Self],
@@ -45,13 +57,16 @@ impl Piece {
         if words[0].len() as u64 > max_locations {
             return Err(budget.stop(Stop::Locations));
         }
+        let mut rest = &ranks[..];
+        let targets =
+            pieces.iter().map(|piece| piece.targets(rest.split_off(..piece.len()).expect("each key has a rank")));
+        let targets: Vec<_> = targets.collect();
         let merge = |index: usize| {
             let mut merged = pieces[0].states[index].empty();
             merged.grow(words[0].len());
-            let mut to = &ranks[..];
-            for piece in pieces {
+            for (piece, to) in pieces.iter().zip(&targets) {
                 budget.check()?;
-                merged.merge(&*piece.states[index], to.split_off(..piece.len()).expect("each key has a rank"))?;
+                merged.merge(&*piece.states[index], to)?;
             }
             Ok(merged)
         };
@@ -60,7 +75,7 @@ impl Piece {
             true => (0..count).map(merge).collect::<Result<_, _>>()?,
             false => budget.map(count, merge)?,
         };
-        Self { words, states, reservation }.sealed()
+        Self { words, slots: None, states, reservation }.sealed()
     }
 }
 
@@ -112,29 +127,36 @@ impl Aggregated {
         self.collect(budget, |piece| self.layout.unpack(digit, &piece.words))
     }
 
-    /// The values of a count, a distinct count, a 64-bit sum, a minimum or a maximum.
-    pub fn integers(&self, aggregate: usize, budget: &Budget) -> Result<Vec<i64>, Stop> {
-        if self.pieces[0].states[aggregate].try_cast::<Bitmaps>().is_some() {
-            return self.collect(budget, |piece| piece.states[aggregate].cast::<Bitmaps>().counts().into_iter());
-        }
-        self.collect(budget, |piece| {
-            let state = &piece.states[aggregate];
-            let values = (state.try_cast::<Count>().map(|count| &count.0.states))
-                .or_else(|| state.try_cast::<Folded<Sum>>().map(|sum| &sum.states))
-                .or_else(|| state.try_cast::<Folded<Min>>().map(|min| &min.states))
-                .or_else(|| state.try_cast::<Folded<Max>>().map(|max| &max.states));
-            values.unwrap_or_else(|| &state.cast::<Pairs>().counts).iter().copied()
+    /// The numbers of rows, from an aggregate that [counts](crate::Aggregate::counts).
+    pub fn counts(&self, aggregate: usize, budget: &Budget) -> Result<Vec<i64>, Stop> {
+        (self.counts_beside::<Nothing>(aggregate, budget))
+            .or_else(|| self.counts_beside::<i64>(aggregate, budget))
+            .or_else(|| self.counts_beside::<i128>(aggregate, budget))
+            .or_else(|| self.counts_beside::<f64>(aggregate, budget))
+            .expect("the aggregate counts")
+    }
+
+    fn counts_beside<T: Total>(&self, aggregate: usize, budget: &Budget) -> Option<Result<Vec<i64>, Stop>> {
+        self.pieces[0].states[aggregate].try_cast::<Sums<T>>()?;
+        Some(self.collect(budget, |piece| piece.states[aggregate].cast::<Sums<T>>().states.iter().map(|it| it.count)))
+    }
+
+    /// The values of a sum, in the type that it was kept in.
+    pub fn sums<T: Total>(&self, aggregate: usize, budget: &Budget) -> Result<Vec<T>, Stop> {
+        self.collect(budget, |piece| piece.states[aggregate].cast::<Sums<T>>().states.iter().map(|state| state.sum))
+    }
+
+    /// Each location's least and greatest value.
+    pub fn extremes(&self, aggregate: usize, budget: &Budget) -> Result<Vec<Zone>, Stop> {
+        self.collect(budget, |piece| piece.states[aggregate].cast::<Extremes>().0.iter().copied())
+    }
+
+    /// Each location's number of distinct values.
+    pub fn distinct_counts(&self, aggregate: usize, budget: &Budget) -> Result<Vec<i64>, Stop> {
+        self.collect(budget, |piece| match piece.states[aggregate].try_cast::<Bitmaps>() {
+            Some(bitmaps) => bitmaps.counts().into_iter(),
+            None => piece.states[aggregate].cast::<Pairs>().counts.clone().into_iter(),
         })
-    }
-
-    /// The values of a 128-bit sum.
-    pub fn wide_sums(&self, aggregate: usize, budget: &Budget) -> Result<Vec<i128>, Stop> {
-        self.collect(budget, |piece| piece.states[aggregate].cast::<Folded<SumWide>>().states.iter().copied())
-    }
-
-    /// The values of a sum of floats.
-    pub fn float_sums(&self, aggregate: usize, budget: &Budget) -> Result<Vec<f64>, Stop> {
-        self.collect(budget, |piece| piece.states[aggregate].cast::<Folded<SumFloat>>().states.iter().copied())
     }
 
     /// Each location's moments.

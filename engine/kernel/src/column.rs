@@ -4,7 +4,8 @@
 
 use std::ops::Range;
 
-use crate::block::{BLOCK_ROWS, Block, Offset, Offsets, Rows, Zone, pack_flags};
+use crate::block::{BLOCK_ROWS, Block, Rows, Zone};
+use crate::encoding::{Header, encode};
 use crate::simd::vectorised;
 use crate::{Budget, Stop};
 
@@ -40,10 +41,14 @@ impl Lane {
     }
 }
 
-/// A column.
+/// A column of fewer than 2³¹ rows.
 #[derive(Debug)]
 pub struct Column {
-    pages: Vec<Page>,
+    headers: Vec<Header>,
+    /// One allocation, since pages of many sizes would leave a third as much again in the allocator's gaps.
+    words: Vec<u64>,
+    /// Each page's zone, and whether it has nulls.
+    pages: Vec<(Zone, bool)>,
     len: usize,
     zone: Zone,
     has_nulls: bool,
@@ -60,21 +65,30 @@ impl Column {
             let rows = page_rows(page, len);
             let mut lane = Lane { values: vec![0; rows.len()], valid: Vec::new() };
             fill(rows, &mut lane)?;
-            Ok(Page::encode(&mut lane.values, &lane.valid))
+            Ok(encode(&mut lane.values, &lane.valid))
         })?;
-        Ok(Self::from_pages(pages, len))
+        let lengths: Vec<_> = pages.iter().map(|(_, words)| words.len()).collect();
+        let (mut headers, mut before) = (Vec::with_capacity(len.div_ceil(BLOCK_ROWS)), 0);
+        for (own, words) in &pages {
+            headers.extend(own.iter().map(|header| header.moved(before)));
+            before += words.len();
+        }
+        Ok(Self::new(headers, budget.concat(&lengths, |page| pages[page].1.iter().copied())?, len))
     }
 
     /// Encodes a lane on this thread.
     pub fn encode(mut lane: Lane) -> Self {
-        let mut valid = lane.valid.chunks(PAGE_ROWS);
-        let pages = lane.values.chunks_mut(PAGE_ROWS).map(|values| Page::encode(values, valid.next().unwrap_or(&[])));
-        Self::from_pages(pages.collect(), lane.values.len())
+        let (headers, words) = encode(&mut lane.values, &lane.valid);
+        Self::new(headers, words, lane.values.len())
     }
 
-    fn from_pages(pages: Vec<Page>, len: usize) -> Self {
-        let zone = pages.iter().fold(Zone::EMPTY, |zone, page| zone.union(page.zone));
-        Self { has_nulls: pages.iter().any(|page| page.has_nulls), pages, len, zone }
+    fn new(headers: Vec<Header>, words: Vec<u64>, len: usize) -> Self {
+        let union = |(zone, nulls): (Zone, bool), (other, more): (Zone, bool)| (zone.union(other), nulls | more);
+        let of_page =
+            |headers: &[Header]| headers.iter().map(|it| (it.zone, it.has_nulls)).fold((Zone::EMPTY, false), union);
+        let pages: Vec<_> = headers.chunks(PAGE_ROWS / BLOCK_ROWS).map(of_page).collect();
+        let (zone, has_nulls) = pages.iter().copied().fold((Zone::EMPTY, false), union);
+        Self { headers, words, pages, len, zone, has_nulls }
     }
 
     /// The number of rows.
@@ -94,7 +108,7 @@ impl Column {
 
     /// The memory that it holds.
     pub fn bytes(&self) -> usize {
-        self.pages.iter().map(Page::bytes).sum()
+        size_of_val(&self.headers[..]) + size_of_val(&self.words[..])
     }
 
     /// The value in one row, unless it is null.
@@ -136,15 +150,21 @@ impl Column {
         lane
     }
 
+    /// The zone of one page, and whether it has nulls.
     #[inline]
-    pub(crate) fn page(&self, index: usize) -> &Page {
-        &self.pages[index]
+    pub(crate) fn page_zone(&self, index: usize) -> (Zone, bool) {
+        self.pages[index]
+    }
+
+    /// The same for one block.
+    #[inline]
+    pub(crate) fn block_zone(&self, index: usize) -> (Zone, bool) {
+        (self.headers[index].zone, self.headers[index].has_nulls)
     }
 
     #[inline]
     pub(crate) fn block(&self, index: usize) -> Block<'_> {
-        const BLOCKS: usize = PAGE_ROWS / BLOCK_ROWS;
-        self.pages[index / BLOCKS].block(index % BLOCKS)
+        self.headers[index].block(&self.words)
     }
 }
 
@@ -169,129 +189,6 @@ impl Block<'_> {
         self.decode(Rows::Spans(std::slice::from_ref(&span)), &mut lane.values[to.clone()]);
         if self.validity.is_some() {
             lane.valid_mut()[to].iter_mut().zip(span).for_each(|(valid, row)| *valid = self.is_valid(row));
-        }
-    }
-}
-
-/// Up to 64 blocks in one allocation.
-#[derive(Debug)]
-pub(crate) struct Page {
-    headers: Box<[Header]>,
-    /// For each block, its offsets and then its validity, if it has nulls.
-    words: Box<[u64]>,
-    pub zone: Zone,
-    pub has_nulls: bool,
-}
-
-#[derive(Debug, Clone, Copy)]
-struct Header {
-    zone: Zone,
-    start: u32,
-    rows: u16,
-    /// Bytes in each offset.
-    width: u8,
-    has_nulls: bool,
-}
-
-impl Header {
-    /// Describes a block, and gives its nulls a value within its zone.
-    fn of(values: &mut [i64], valid: &[bool], start: usize) -> Self {
-        let has_nulls = valid.contains(&false);
-        let zone = match valid.iter().position(|&valid| valid).filter(|_| has_nulls) {
-            None if has_nulls => Zone::EMPTY,
-            None => Zone::of(values),
-            Some(first) => {
-                let filler = values[first];
-                values.iter_mut().zip(valid).for_each(|(value, &valid)| *value = if valid { *value } else { filler });
-                Zone::of(values)
-            }
-        };
-        let width = match zone.span() {
-            0 => 0,
-            1..=0xff => 1,
-            0x100..=0xffff => 2,
-            0x1_0000..=0xffff_ffff => 4,
-            _ => 8,
-        };
-        Self { zone, start: start as u32, rows: values.len() as u16, width, has_nulls }
-    }
-
-    #[inline]
-    fn offsets(&self) -> Range<usize> {
-        let start = self.start as usize;
-        start..start + (usize::from(self.rows) * usize::from(self.width)).div_ceil(8)
-    }
-
-    #[inline]
-    fn validity(&self) -> Range<usize> {
-        let start = self.offsets().end;
-        start..start + if self.has_nulls { usize::from(self.rows).div_ceil(64) } else { 0 }
-    }
-}
-
-impl Page {
-    fn encode(values: &mut [i64], valid: &[bool]) -> Self {
-        let valid_blocks = || valid.chunks(BLOCK_ROWS).chain(std::iter::repeat(&[][..]));
-        let mut end = 0;
-        let describe = |(values, valid)| {
-            let header = Header::of(values, valid, end);
-            end = header.validity().end;
-            header
-        };
-        let headers: Box<[Header]> = values.chunks_mut(BLOCK_ROWS).zip(valid_blocks()).map(describe).collect();
-        let mut words = vec![0; end].into_boxed_slice();
-        for ((header, values), valid) in headers.iter().zip(values.chunks(BLOCK_ROWS)).zip(valid_blocks()) {
-            let offsets = &mut words[header.offsets()];
-            match header.width {
-                0 => {}
-                1 => narrow::<u8>(values, header.zone.min, offsets),
-                2 => narrow::<u16>(values, header.zone.min, offsets),
-                4 => narrow::<u32>(values, header.zone.min, offsets),
-                _ => narrow::<u64>(values, header.zone.min, offsets),
-            }
-            words[header.validity()]
-                .iter_mut()
-                .zip(valid.chunks(64))
-                .for_each(|(word, flags)| *word = pack_flags(flags));
-        }
-        Self::new(headers, words)
-    }
-
-    fn new(headers: Box<[Header]>, words: Box<[u64]>) -> Self {
-        let zone = headers.iter().fold(Zone::EMPTY, |zone, header| zone.union(header.zone));
-        Self { has_nulls: headers.iter().any(|header| header.has_nulls), headers, words, zone }
-    }
-
-    fn bytes(&self) -> usize {
-        size_of_val(&*self.headers) + size_of_val(&*self.words)
-    }
-
-    #[inline]
-    fn block(&self, index: usize) -> Block<'_> {
-        let header = &self.headers[index];
-        let (words, rows) = (&self.words[header.offsets()], usize::from(header.rows));
-        let offsets = match header.width {
-            0 => Offsets::Zero,
-            1 => Offsets::U8(&bytemuck::cast_slice(words)[..rows]),
-            2 => Offsets::U16(&bytemuck::cast_slice(words)[..rows]),
-            4 => Offsets::U32(&bytemuck::cast_slice(words)[..rows]),
-            _ => Offsets::U64(words),
-        };
-        Block { zone: header.zone, offsets, validity: header.has_nulls.then(|| &self.words[header.validity()]) }
-    }
-
-    /// The zone of one block, and whether it has nulls, without touching its values.
-    #[inline]
-    pub(crate) fn block_zone(&self, index: usize) -> (Zone, bool) {
-        (self.headers[index].zone, self.headers[index].has_nulls)
-    }
-}
-
-fn narrow<O: Offset>(values: &[i64], min: i64, words: &mut [u64]) {
-    let offsets: &mut [O] = bytemuck::cast_slice_mut(words);
-    vectorised! {
-        for (offset, value) in offsets.iter_mut().zip(values) {
-            *offset = O::truncate(value.wrapping_sub(min) as u64);
         }
     }
 }

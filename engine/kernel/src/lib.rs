@@ -12,6 +12,7 @@ mod block;
 mod budget;
 mod column;
 mod distinct;
+mod encoding;
 mod float;
 mod grouping;
 mod input;
@@ -24,7 +25,7 @@ mod removed;
 mod scan;
 mod simd;
 
-pub use accumulator::{Accumulator, Aggregate, Groups, Moments, Quantile, Run};
+pub use accumulator::{Accumulator, Aggregate, Groups, Moments, Quantile, Run, Total};
 pub use aggregated::Aggregated;
 pub use block::Zone;
 pub use budget::{Budget, Halt, MemoryPool, Reservation, Stop};

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use crate::block::{BLOCK_ROWS, Block, Offset, bit, widen, with_offsets};
 use crate::simd::vectorised;
-use crate::{Column, Computed, PAGE_ROWS, Stop, Zone};
+use crate::{Column, Computed, Stop, Zone};
 
 /// A test of rows.
 #[derive(Clone)]
@@ -160,14 +160,13 @@ impl Predicate {
 
     /// What all rows of a page would say, if the zones tell.
     pub(crate) fn judge_page(&self, page: usize) -> Option<bool> {
-        self.judge(&|column| (column.page(page).zone, column.page(page).has_nulls))
+        self.judge(&|column| column.page_zone(page))
     }
 
     /// What all rows of a block would say, if the zones tell.
     #[inline]
     pub(crate) fn judge_block(&self, block: usize) -> Option<bool> {
-        const BLOCKS: usize = PAGE_ROWS / BLOCK_ROWS;
-        self.judge(&|column| column.page(block / BLOCKS).block_zone(block % BLOCKS))
+        self.judge(&|column| column.block_zone(block))
     }
 
     fn judge(&self, zone_of: &impl Fn(&Column) -> (Zone, bool)) -> Option<bool> {

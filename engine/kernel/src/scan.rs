@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::block::{BLOCK_ROWS, Rows, bit, pack_flags, set_bits};
+use crate::block::{BLOCK_ROWS, Rows, bit, pack_flags};
 use crate::column::{cut, page_rows};
 use crate::input::Selection;
 use crate::removed::rows_of;
@@ -17,6 +17,8 @@ pub struct Scan<'a> {
     pub digits: Vec<Digit>,
     /// The aggregates, each with the number of the feed that it reads.
     pub aggregates: Vec<(Aggregate, usize)>,
+    /// One of them that counts, and whose feed drops no row. With it, keys can index the states directly.
+    pub row_count: Option<usize>,
     /// More locations than this end the scan with [`Stop::Locations`].
     pub max_locations: u64,
     /// Overrides the choice of strategy, where the given one can run.
@@ -90,7 +92,7 @@ impl Morsel<'_> {
         mut visit: impl FnMut(Selection) -> Result<(), Stop>,
     ) -> Result<u64, Stop> {
         let Part { filter, removed, .. } = self.part;
-        let (mut mask, mut picked, mut spans) = ([true; BLOCK_ROWS], [0; BLOCK_ROWS], Vec::new());
+        let (mut flags, mut picked, mut spans) = ([true; BLOCK_ROWS], [0; BLOCK_ROWS + 8], Vec::new());
         let mut scanned = 0;
         for (block, all, _) in cut(self.rows.clone(), 0) {
             let verdict = if self.all_pass { Some(true) } else { filter.judge_block(block) };
@@ -110,15 +112,16 @@ impl Morsel<'_> {
                 }
                 (Rows::Spans(&spans), block_rows - gone as usize)
             } else {
-                let mask = &mut mask[..block_rows];
+                let (mask, past_the_end) = flags.split_at_mut(block_rows);
                 mask.fill(true);
+                past_the_end.fill(false);
                 match removed {
                     Some(words) if gone <= FEW_REMOVED => rows_of(words).for_each(|row| mask[row] = false),
                     Some(words) => mask.iter_mut().enumerate().for_each(|(row, keep)| *keep = !bit(words, row)),
                     None => {}
                 }
                 filter.refine(block, mask)?;
-                let len = pick(mask, &mut picked);
+                let len = pick(&flags, &mut picked);
                 (Rows::Picked(&picked[..len]), len)
             };
             if len > 0 {
@@ -129,15 +132,27 @@ impl Morsel<'_> {
     }
 }
 
-/// Writes the places of the set flags to `picked`, and returns how many there are.
-fn pick(mask: &[bool], picked: &mut [u16; BLOCK_ROWS]) -> usize {
+/// For each byte, the places of its set bits.
+static PLACES: [[u16; 8]; 256] = {
+    let (mut table, mut entry) = ([[0; 8]; 256], 0);
+    while entry < 256 * 8 {
+        let (byte, place) = (entry / 8, entry % 8);
+        if byte >> place & 1 == 1 {
+            table[byte][(byte & ((1usize << place) - 1)).count_ones() as usize] = place as u16;
+        }
+        entry += 1;
+    }
+    table
+};
+
+/// Writes the places of the set flags to `picked`, eight at a time and without a branch, and returns how many there are.
+fn pick(mask: &[bool; BLOCK_ROWS], picked: &mut [u16; BLOCK_ROWS + 8]) -> usize {
     vectorised! {
         let mut len = 0;
-        for (index, flags) in mask.chunks(64).enumerate() {
-            let word = pack_flags(flags);
-            let slots = &mut picked[len..len + word.count_ones() as usize];
-            slots.iter_mut().zip(set_bits(word)).for_each(|(slot, place)| *slot = (index * 64 + place) as u16);
-            len += slots.len();
+        for (index, flags) in mask.as_chunks::<8>().0.iter().enumerate() {
+            let byte = pack_flags(flags) as u8;
+            picked[len..len + 8].copy_from_slice(&PLACES[usize::from(byte)].map(|place| place + 8 * index as u16));
+            len += byte.count_ones() as usize;
         }
         len
     }

@@ -39,15 +39,17 @@ impl View<'_> {
         let filter = self.lower_all(request.conditions.iter().map(|condition| &condition.test))?;
         let levels = request.keys.iter().map(|&key| self.level(key)).collect::<Result<Vec<_>>>()?;
         let digits = request.keys.iter().map(|&key| self.digit(key, &filter.bounds)).collect::<Result<_>>()?;
-        let mut states = ScanStates::new(self, request.keys.is_empty());
-        let recipes = request.aggregates.iter().map(|aggregate| states.add(aggregate)).collect::<Result<_>>()?;
+        let mut states = ScanStates::new(self);
+        let recipes = states.add_all(request.aggregates)?;
+        let row_count = states.counter(None);
         let parts = self.parts(FACTS).zip(filter.predicates).enumerate().map(|(index, (part, filter))| Part {
             filter,
             feeds: states.feeds.iter().map(|(_, feeds)| feeds[index].clone()).collect(),
             ..part.to_scan(levels.iter().map(|level| level.parts[index].key()).collect())
         });
         let FactsRequest { max_locations, strategy, .. } = *request;
-        let scan = Scan { parts: parts.collect(), digits, aggregates: states.states, max_locations, strategy };
+        let scan =
+            Scan { parts: parts.collect(), digits, aggregates: states.states, row_count, max_locations, strategy };
         Facts::new(self, request.keys, scan.run(self.budget)?, Arc::new(recipes), false)
     }
 

@@ -3,9 +3,8 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Decimal128Array, Float64Array, Int64Array};
-use arrow::buffer::{BooleanBuffer, NullBuffer};
 use arrow::datatypes::DataType;
-use ashlar_kernel::{Aggregate as State, Aggregated, Budget, Feed, Lane, Moments, Quantile, from_ordered};
+use ashlar_kernel::{Aggregate as State, Aggregated, Budget, Feed, Lane, Moments, Quantile, Zone, from_ordered};
 use datafusion::logical_expr::Expr;
 
 use super::general::{self, GeneralStates};
@@ -13,7 +12,7 @@ use super::input::{Argument, scale};
 use super::model::FACTS;
 use super::{Attribute, View};
 use crate::expr::{Aggregate, Native, Scalar, Statistic};
-use crate::store::values::from_lane;
+use crate::store::values::{from_lane, null_buffer};
 use crate::{Error, Result};
 
 /// Which of a scan's states make an aggregate, and how.
@@ -22,36 +21,49 @@ pub(super) struct Recipe {
     /// `None` for DataFusion's accumulator.
     native: Option<Native>,
     state: usize,
-    /// The count of the rows that the state saw, if it may be 0 or is needed.
-    count: Option<usize>,
     /// The type of the argument, and whether its sum needs 128 bits.
     argument: DataType,
     wide: bool,
+    /// Whether a location that has rows may have none that count.
+    skips_rows: bool,
 }
 
 /// Collects the feeds and the states of one scan.
 pub(super) struct ScanStates<'a> {
     view: &'a View<'a>,
-    /// Whether a location may have no rows at all, as the grand total may.
-    may_be_empty: bool,
     /// What tells the feeds apart, and each for every part.
     pub feeds: Vec<(Vec<Option<Expr>>, Vec<Feed>)>,
     pub states: Vec<(State, usize)>,
+    /// States that count, by the filter that decides which rows.
+    counters: Vec<(Option<Expr>, usize)>,
 }
 
 impl<'a> ScanStates<'a> {
-    pub fn new(view: &'a View<'a>, may_be_empty: bool) -> Self {
-        Self { view, may_be_empty, feeds: Vec::new(), states: Vec::new() }
+    pub fn new(view: &'a View<'a>) -> Self {
+        Self { view, feeds: Vec::new(), states: Vec::new(), counters: Vec::new() }
     }
 
-    pub fn add(&mut self, aggregate: &Arc<Aggregate<Attribute>>) -> Result<Recipe> {
+    /// Adds what `aggregates` need. Counts come last, since a sum may have made them already.
+    pub fn add_all(&mut self, aggregates: &[Arc<Aggregate<Attribute>>]) -> Result<Vec<Recipe>> {
+        let (counts, others): (Vec<_>, Vec<_>) =
+            aggregates.iter().partition(|it| matches!(it.native, Some((Native::Count, _))));
+        others.into_iter().chain(counts).map(|aggregate| self.add(aggregate)).collect()
+    }
+
+    /// A state that counts just the rows that pass `filter`.
+    pub fn counter(&self, filter: Option<&Scalar<Attribute>>) -> Option<usize> {
+        let counter = self.counters.iter().find(|(own, _)| own.as_ref() == filter.map(|filter| &filter.expr));
+        counter.map(|&(_, state)| state)
+    }
+
+    fn add(&mut self, aggregate: &Arc<Aggregate<Attribute>>) -> Result<Recipe> {
         let mut recipe = Recipe {
             aggregate: aggregate.clone(),
             native: None,
             state: 0,
-            count: None,
             argument: DataType::Null,
             wide: false,
+            skips_rows: false,
         };
         let filter = aggregate.filter.as_ref();
         let Some((native, scalars, arguments)) = self.native(aggregate)? else {
@@ -60,6 +72,9 @@ impl<'a> ScanStates<'a> {
             let feed = self.feed(filter, vec![None], &[positions])?;
             return Ok(Recipe { state: self.state(State::Foreign(Arc::new(states)), feed), ..recipe });
         };
+        if let (Native::Count, Some(state)) = (native, self.counter(filter)) {
+            return Ok(Recipe { native: Some(native), state, ..recipe });
+        }
         let types = || scalars.iter().map(|scalar| &scalar.data_type);
         let floats = types().any(|it| *it != DataType::Int64);
         let mut identity: Vec<_> = scalars.iter().map(|scalar| Some(scalar.expr.clone())).collect();
@@ -74,28 +89,21 @@ impl<'a> ScanStates<'a> {
         recipe.argument = types().next().cloned().unwrap_or(DataType::Null);
         let stored_rows: usize = self.view.parts(FACTS).map(|part| part.segment.rows()).sum();
         recipe.wide = arguments.iter().any(|it| u128::from(it.magnitude()) * stored_rows as u128 > i64::MAX as u128);
+        recipe.skips_rows = filter.is_some() || arguments.iter().any(|argument| argument.nullable);
         let state = match native {
             Native::Count => State::Count,
             Native::CountDistinct => State::Distinct(arguments[0].zone),
             Native::Sum | Native::Average if recipe.argument == DataType::Float64 => State::SumFloat,
             Native::Sum | Native::Average if recipe.wide => State::SumWide,
             Native::Sum | Native::Average => State::Sum,
-            Native::Min => State::Min,
-            Native::Max => State::Max,
+            Native::Min | Native::Max => State::Extremes,
             Native::Quantile(_) => State::Values,
             Native::Statistic(_) => State::Moments { floats },
         };
-        let skips_rows = filter.is_some() || arguments.iter().any(|argument| argument.nullable);
-        let needs_count = match native {
-            Native::Average => true,
-            Native::Sum | Native::Min | Native::Max => skips_rows || self.may_be_empty,
-            _ => false,
-        };
-        if needs_count {
-            let counted = if skips_rows { feed } else { self.feed(None, Vec::new(), &[])? };
-            recipe.count = Some(self.state(State::Count, counted));
-        }
-        Ok(Recipe { native: Some(native), state: self.state(state, feed), ..recipe })
+        let counts = state.counts() && arguments.iter().all(|argument| !argument.nullable);
+        let state = self.state(state, feed);
+        self.counters.extend(counts.then(|| (filter.map(|filter| filter.expr.clone()), state)));
+        Ok(Recipe { native: Some(native), state, ..recipe })
     }
 
     /// The kernel's form of an aggregate, if it has one for the values that the facts have now.
@@ -148,29 +156,29 @@ impl Recipe {
         let Some(native) = self.native else {
             return general::values(states.accumulators(self.state), &self.aggregate, budget);
         };
-        let counts = self.count.map(|count| states.integers(count, budget)).transpose()?.unwrap_or_default();
-        let nulls = counts
-            .contains(&0)
-            .then(|| NullBuffer::new(BooleanBuffer::collect_bool(counts.len(), |at| counts[at] > 0)));
         let unit = 10f64.powi(scale(&self.argument).unwrap_or(0) as i32);
         let is_float = self.argument == DataType::Float64;
         let exact_sums = || match self.wide {
-            true => states.wide_sums(self.state, budget),
-            false => Ok(states.integers(self.state, budget)?.into_iter().map(i128::from).collect()),
+            true => states.sums::<i128>(self.state, budget),
+            false => Ok(states.sums::<i64>(self.state, budget)?.into_iter().map(i128::from).collect()),
         };
+        let may_be_null = matches!(native, Native::Sum) && (self.skips_rows || states.locations() == 1);
+        let counts =
+            if may_be_null || native == Native::Average { states.counts(self.state, budget)? } else { Vec::new() };
+        let nulls = null_buffer(counts.iter().map(|&count| count > 0).collect());
         Ok(match (native, &self.aggregate.data_type) {
-            (Native::Count | Native::CountDistinct, _) => {
-                Arc::new(Int64Array::from(states.integers(self.state, budget)?))
-            }
+            (Native::Count, _) => Arc::new(Int64Array::from(states.counts(self.state, budget)?)),
+            (Native::CountDistinct, _) => Arc::new(Int64Array::from(states.distinct_counts(self.state, budget)?)),
             (Native::Min | Native::Max, data_type) => {
-                let valid = nulls.map_or_else(Vec::new, |nulls| nulls.iter().collect());
-                from_lane(Lane { values: states.integers(self.state, budget)?, valid }, data_type)
+                let extreme = |zone: Zone| (if native == Native::Min { zone.min } else { zone.max }, !zone.is_empty());
+                let (values, valid) = states.extremes(self.state, budget)?.into_iter().map(extreme).unzip();
+                from_lane(Lane { values, valid }, data_type)
             }
             (Native::Sum, DataType::Float64) => {
-                Arc::new(Float64Array::new(states.float_sums(self.state, budget)?.into(), nulls))
+                Arc::new(Float64Array::new(states.sums(self.state, budget)?.into(), nulls))
             }
             (Native::Sum, DataType::Int64) if !self.wide => {
-                Arc::new(Int64Array::new(states.integers(self.state, budget)?.into(), nulls))
+                Arc::new(Int64Array::new(states.sums(self.state, budget)?.into(), nulls))
             }
             (Native::Sum, DataType::Int64) => {
                 let sums = exact_sums()?.into_iter().map(i64::try_from).collect::<Result<Vec<_>, _>>();
@@ -181,7 +189,7 @@ impl Recipe {
             }
             (Native::Average, _) => {
                 let mut means = match is_float {
-                    true => states.float_sums(self.state, budget)?,
+                    true => states.sums::<f64>(self.state, budget)?,
                     false => exact_sums()?.into_iter().map(|sum| sum as f64).collect(),
                 };
                 means.iter_mut().zip(&counts).for_each(|(sum, &count)| *sum /= count as f64 * unit);

@@ -81,7 +81,14 @@ impl<'a> View<'a> {
         } else {
             let parts = self.parts(FACTS).zip(&level.parts).map(|(part, own)| part.to_scan(vec![own.key()])).collect();
             let digits = vec![Digit::from(0..=level.members.len().saturating_sub(1) as u32)];
-            let scan = Scan { parts, digits, aggregates: Vec::new(), max_locations: u64::MAX, strategy: None };
+            let scan = Scan {
+                parts,
+                digits,
+                aggregates: Vec::new(),
+                row_count: None,
+                max_locations: u64::MAX,
+                strategy: None,
+            };
             scan.run(self.budget)?.codes(0, self.budget)?
         };
         Ok(level.live.get_or_init(|| Arc::new(live)).clone())
@@ -90,6 +97,13 @@ impl<'a> View<'a> {
     /// A level's name and its stored count of members, which includes those whose rows have only just been removed.
     pub fn size(&self, attribute: Attribute) -> Result<LevelSize> {
         Ok(LevelSize { name: self.cube.display_name(attribute), members: self.level(attribute)?.stored().len() as u64 })
+    }
+
+    /// Whether a stored fact has a member of this level whose value is null.
+    pub fn reaches_null(&self, attribute: Attribute) -> Result<bool> {
+        let level = self.level(attribute)?;
+        let Some(nulls) = level.members.values.nulls() else { return Ok(false) };
+        Ok((!nulls.inner()).set_indices().any(|code| level.stored().binary_search(&(code as u32)).is_ok()))
     }
 
     /// How many facts there are.

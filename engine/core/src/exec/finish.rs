@@ -6,7 +6,6 @@ use std::sync::Arc;
 use arrow::array::{
     Array, ArrayRef, AsArray, DictionaryArray, Int32Array, Int64Array, RecordBatch, RecordBatchOptions,
 };
-use arrow::buffer::{BooleanBuffer, NullBuffer};
 use arrow::compute::{concat, take};
 use arrow::datatypes::{DataType, Field, Schema};
 use ashlar_kernel::{Lane, rank_tuples};
@@ -14,7 +13,7 @@ use ashlar_kernel::{Lane, rank_tuples};
 use super::order::{SortKeys, first_rows};
 use crate::cube::{Attribute, View, select};
 use crate::plan::BoundQuery;
-use crate::store::values::{from_lane, pick, to_lane};
+use crate::store::values::{from_lane, null_buffer, pick, to_lane};
 use crate::{Cells, Result, Stats};
 
 /// The rows of one grouping, in member order.
@@ -172,15 +171,18 @@ fn grouping(axes: &[Axis], len: usize) -> ArrayRef {
 
 fn level_column(axis: &Axis, level: Attribute, view: &View) -> Result<ArrayRef> {
     let (values, code, len) = (view.dictionary(level)?.values.clone(), axis.codes_in(level, view)?, axis.codes.len());
-    let is_valid = |row| code(row) != TOTAL && values.is_valid(code(row) as usize);
-    let has_nulls = values.null_count() > 0 || !axis.lengths.is_empty();
-    let nulls = has_nulls.then(|| NullBuffer::new(BooleanBuffer::collect_bool(len, is_valid)));
+    let mut valid = Vec::new();
+    if !axis.lengths.is_empty() || view.reaches_null(level)? {
+        let nulls = values.nulls();
+        let is_valid = |code: u32| code != TOTAL && nulls.is_none_or(|nulls| nulls.is_valid(code as usize));
+        valid = view.budget.tabulate(len, |row| is_valid(code(row)))?;
+    }
     let plentiful = len >= values.len();
     if let Some(table) = plentiful.then(|| to_lane(&values)).flatten() {
         let lane = view.budget.tabulate(len, |row| table.values.get(code(row) as usize).copied().unwrap_or(0))?;
-        let valid = nulls.map_or_else(Vec::new, |nulls| nulls.iter().collect());
         return Ok(from_lane(Lane { values: lane, valid }, values.data_type()));
     }
+    let nulls = null_buffer(valid);
     let keys = Int32Array::new(view.budget.tabulate(len, |row| (code(row) as i32).max(0))?.into(), nulls.clone());
     Ok(match values.data_type() {
         // SAFETY: every key that is not null is a code of this level, and so a place in its values. Checking that would be

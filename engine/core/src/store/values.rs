@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, PrimitiveArray, StringArray, UInt32Array, new_null_array};
-use arrow::buffer::NullBuffer;
+use arrow::buffer::{BooleanBuffer, NullBuffer};
 use arrow::compute::{interleave, take};
 use arrow::datatypes::{
     ArrowPrimitiveType, DataType, Date32Type, Decimal128Type, Float64Type, Int64Type, TimestampMicrosecondType,
@@ -64,7 +64,7 @@ pub(crate) fn from_lane(Lane { values, valid }: Lane, data_type: &DataType) -> A
 
 /// Arrow's form of a lane's flags.
 pub(crate) fn null_buffer(valid: Vec<bool>) -> Option<NullBuffer> {
-    valid.contains(&false).then(|| valid.into())
+    valid.contains(&false).then(|| BooleanBuffer::collect_bool(valid.len(), |row| valid[row]).into())
 }
 
 /// The entries of `values` at `places`.

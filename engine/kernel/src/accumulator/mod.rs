@@ -1,22 +1,24 @@
 //! Aggregate states, one for each group.
 //!
-//! An accumulator never sees a null or a filter: those rows are gone before it is called. So it doesn't know whether
-//! a sum of zero had any rows. Whoever needs to know also counts them.
+//! An accumulator never sees a null or a filter: those rows are gone before it is called.
 
 mod distinct;
-mod fold;
+mod extremes;
 mod moments;
 mod quantile;
+mod sum;
 
 use std::any::Any;
 use std::sync::Arc;
 
 pub(crate) use distinct::{Bitmaps, Pairs};
-pub(crate) use fold::{Count, Folded, Max, Min, Sum, SumFloat, SumWide};
+pub(crate) use extremes::Extremes;
 pub(crate) use moments::MomentSums;
 pub use moments::Moments;
 pub use quantile::Quantile;
 pub(crate) use quantile::Values;
+pub use sum::Total;
+pub(crate) use sum::{Nothing, Sums};
 
 use crate::{Budget, Stop, Zone};
 
@@ -25,16 +27,14 @@ use crate::{Budget, Stop, Zone};
 pub enum Aggregate {
     /// The number of rows.
     Count,
-    /// The sum of integers, which the zones prove to fit 64 bits.
+    /// The number of rows, and the sum of integers, which the zones prove to fit 64 bits.
     Sum,
-    /// The sum of integers, in 128 bits.
+    /// The same, in 128 bits.
     SumWide,
-    /// The sum of floats.
+    /// The same for floats.
     SumFloat,
-    /// The least value.
-    Min,
-    /// The greatest value.
-    Max,
+    /// The least and the greatest value.
+    Extremes,
     /// The [`Moments`] of one or two inputs.
     Moments {
         /// Whether they are floats.
@@ -49,15 +49,30 @@ pub enum Aggregate {
 }
 
 impl Aggregate {
+    /// Whether its state includes the number of rows.
+    pub fn counts(&self) -> bool {
+        matches!(self, Self::Count | Self::Sum | Self::SumWide | Self::SumFloat)
+    }
+
+    /// The size of one group's state, if that is small and fixed.
+    pub(crate) fn state_bytes(&self) -> Option<usize> {
+        match self {
+            Self::Count => Some(8),
+            Self::Sum | Self::SumFloat | Self::Extremes => Some(16),
+            Self::SumWide => Some(32),
+            Self::Moments { .. } => Some(64),
+            Self::Distinct(_) | Self::Values | Self::Foreign(_) => None,
+        }
+    }
+
     /// An accumulator without groups, fit for at most `groups` of them over `rows` rows.
     pub(crate) fn accumulator(&self, groups: u64, rows: u64, budget: &Budget) -> Box<dyn Accumulator> {
         match self {
-            Self::Count => Box::new(Count::default()),
-            Self::Sum => Box::new(Folded::<Sum>::default()),
-            Self::SumWide => Box::new(Folded::<SumWide>::default()),
-            Self::SumFloat => Box::new(Folded::<SumFloat>::default()),
-            Self::Min => Box::new(Folded::<Min>::default()),
-            Self::Max => Box::new(Folded::<Max>::default()),
+            Self::Count => Box::new(Sums::<Nothing>::default()),
+            Self::Sum => Box::new(Sums::<i64>::default()),
+            Self::SumWide => Box::new(Sums::<i128>::default()),
+            Self::SumFloat => Box::new(Sums::<f64>::default()),
+            Self::Extremes => Box::new(Extremes::default()),
             Self::Moments { floats } => Box::new(MomentSums::new(*floats)),
             Self::Distinct(zone) => {
                 let bytes = (zone.span() / 64 + 1).saturating_mul(8).saturating_mul(groups);
@@ -84,12 +99,18 @@ pub trait Accumulator: Any + Send + Sync {
     /// Adds rows, given as a lane for each input.
     fn update(&mut self, groups: Groups, lanes: &[Vec<i64>]) -> Result<(), Stop>;
 
+    /// If it counts rows: the groups that have had their first since this was first called, in that order.
+    fn reached(&mut self) -> Option<&[u32]> {
+        None
+    }
+
     /// Ends the adding and merging, so that the states can be read and merged elsewhere.
     fn seal(&mut self) -> Result<(), Stop> {
         Ok(())
     }
 
     /// Adds each group of `other`, which is sealed and like this, to the group that `to` gives for it.
+    /// Where states are of a fixed size, that may be `u32::MAX` for a group without rows.
     fn merge(&mut self, other: &dyn Accumulator, to: &[u32]) -> Result<(), Stop>;
 
     /// The memory that it holds.
@@ -144,4 +165,12 @@ pub(crate) fn spans(runs: &[Run]) -> impl Iterator<Item = (usize, std::ops::Rang
         end += run.len as usize;
         (run.group as usize, end - run.len as usize..end)
     })
+}
+
+/// Stands for a group that a merge leaves out.
+pub(crate) const NO_GROUP: u32 = u32::MAX;
+
+/// The states that a merge takes, each with the group that it goes to.
+fn merged<'a, S>(states: &'a [S], to: &'a [u32]) -> impl Iterator<Item = (&'a S, usize)> {
+    states.iter().zip(to).filter(|(_, group)| **group != NO_GROUP).map(|(state, &group)| (state, group as usize))
 }

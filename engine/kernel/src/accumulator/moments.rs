@@ -3,7 +3,7 @@
 //! Each group sums the distances of its values from its first one. That avoids the cancellation of plain sums of
 //! squares, without the division for each row that running means need.
 
-use super::{Accumulator, Groups};
+use super::{Accumulator, Groups, merged};
 use crate::simd::vectorised;
 use crate::{Stop, from_ordered};
 
@@ -104,7 +104,7 @@ impl Accumulator for MomentSums {
     }
 
     fn merge(&mut self, other: &dyn Accumulator, to: &[u32]) -> Result<(), Stop> {
-        other.cast::<Self>().groups.iter().zip(to).for_each(|(sums, &group)| self.groups[group as usize].merge(sums));
+        merged(&other.cast::<Self>().groups, to).for_each(|(sums, group)| self.groups[group].merge(sums));
         Ok(())
     }
 

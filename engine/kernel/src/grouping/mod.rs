@@ -16,12 +16,21 @@ use census::Census;
 /// A way to find the group of each row.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Strategy {
-    /// Each thread looks keys up in an array with a slot for every possible key.
+    /// Each thread has an array with a slot for every possible key, which holds its states or else their number.
     Array,
     /// Each thread looks keys up in a hash table.
     Hash,
     /// Rows are dealt out by key range, and each range is then grouped on its own, in the cache.
     Partitioned,
+}
+
+/// How a thread finds the states of a key.
+#[derive(Clone, Copy, PartialEq)]
+enum Lookup {
+    /// The key is their place. The aggregate with this number counts rows, and so knows which keys were reached.
+    Direct(usize),
+    Array,
+    Hash,
 }
 
 /// The most slots of an array: 16 MB for each thread.
@@ -48,10 +57,10 @@ pub(crate) fn run(scan: &Scan, budget: &Budget) -> Result<Aggregated, Stop> {
     let job = Job { scan, budget, layout, morsels, rows, blanks };
     let (pieces, rows_scanned) = match scan.strategy.filter(|&forced| job.can_run(forced)) {
         Some(Strategy::Partitioned) => partitioned::run(&job)?,
-        Some(strategy) => table::run(&job, strategy == Strategy::Array)?,
-        None if job.suits_array() => table::run(&job, true)?,
+        Some(strategy) => table::run(&job, if strategy == Strategy::Array { job.array() } else { Lookup::Hash })?,
+        None if job.suits_array() => table::run(&job, job.array())?,
         None if job.may_partition() => table::try_run(&job)?.map_or_else(|| partitioned::run(&job), Ok)?,
-        None => table::run(&job, false)?,
+        None => table::run(&job, Lookup::Hash)?,
     };
     Aggregated::new(job.layout, pieces, rows_scanned).with_grand_total(&scan.digits, scan.max_locations, budget)
 }
@@ -72,6 +81,21 @@ impl Job<'_> {
             && slots <= (8 * self.rows).max(1024)
             && slots <= self.scan.max_locations.saturating_mul(16).max(1 << 20)
             && self.budget.affords(slots as usize * 4 * self.budget.pool().threads())
+    }
+
+    /// States for every key save a pass over the rows, which pays if they are small and the rows far outnumber them.
+    fn array(&self) -> Lookup {
+        let slots = self.layout.space();
+        let pays = slots <= (self.rows / 8).max(256) && slots <= self.scan.max_locations.saturating_mul(4).max(1 << 18);
+        let fits = |bytes: usize| self.budget.affords(bytes * slots as usize * self.budget.pool().threads());
+        match self.scan.row_count {
+            Some(counter) if pays && self.state_bytes().is_some_and(fits) => Lookup::Direct(counter),
+            _ => Lookup::Array,
+        }
+    }
+
+    fn state_bytes(&self) -> Option<usize> {
+        self.scan.aggregates.iter().map(|(aggregate, _)| aggregate.state_bytes()).sum()
     }
 
     /// Partitioning holds every row, so under a limit that may be reached it needs the rows to be of the limit's order.

@@ -125,5 +125,5 @@ fn group(job: &Job, dealt: &[Dealt], partition: usize, locations: &AtomicU64) ->
         states.update(index, Groups::Each(&ranks), &mut fed)?;
         lane.values = fed.lanes.pop().unwrap_or(lane.values);
     }
-    Piece { words: vec![distinct], states: states.accumulators, reservation }.sealed()
+    Piece { words: vec![distinct], slots: None, states: states.accumulators, reservation }.sealed()
 }

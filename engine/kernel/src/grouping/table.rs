@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::census::{Census, SPREAD};
 use super::numbering::Numbering;
-use super::{Job, states::States};
+use super::{Job, Lookup, states::States};
 use crate::aggregated::Piece;
 use crate::input::{Fed, Selection};
 use crate::scan::Morsel;
@@ -20,38 +20,35 @@ const CACHED_GROUPS: usize = 120_000;
 /// Runs shorter than this on average are no faster than single rows.
 const SHORT_RUN: usize = 24;
 
-pub(super) fn run(job: &Job, array: bool) -> Result<Grouped, Stop> {
-    merge(job, scan(job, array, |_| false)?)
+pub(super) fn run(job: &Job, lookup: Lookup) -> Result<Grouped, Stop> {
+    merge(job, scan(job, lookup, |_| false)?)
 }
 
 /// Groups by hashing, unless it turns out that there are many groups with few rows in each.
 pub(super) fn try_run(job: &Job) -> Result<Option<Grouped>, Stop> {
     let hopeless = AtomicBool::new(false);
-    let workers = scan(job, false, |worker| {
-        let groups = worker.numbering.len();
+    let workers = scan(job, Lookup::Hash, |worker| {
+        let groups = worker.locations;
         hopeless.fetch_or(groups > CACHED_GROUPS && groups > worker.rows_passed / 4, Relaxed)
     })?;
     (!hopeless.into_inner()).then(|| merge(job, workers)).transpose()
 }
 
-fn scan<'a>(job: &'a Job, array: bool, give_up: impl Fn(&Worker) -> bool + Sync) -> Result<Vec<Worker<'a>>, Stop> {
+fn scan<'a>(job: &'a Job, lookup: Lookup, give_up: impl Fn(&Worker) -> bool + Sync) -> Result<Vec<Worker<'a>>, Stop> {
     let census = job.census()?;
     job.budget.pool().fold(
         job.morsels.len(),
-        || Worker::new(job, array),
+        || Worker::new(job, lookup),
         |worker, index| if give_up(worker) { Ok(()) } else { worker.scan(&job.morsels[index], census.as_ref()) },
     )
 }
 
 fn merge<'a>(job: &'a Job, mut workers: Vec<Worker<'a>>) -> Result<Grouped, Stop> {
     if workers.is_empty() {
-        workers.push(Worker::new(job, false)?);
+        workers.push(Worker::new(job, Lookup::Hash)?);
     }
     let rows_scanned = workers.iter().map(|worker| worker.rows_scanned).sum();
-    let pieces = workers.into_iter().map(|Worker { numbering, states, reservation, .. }| {
-        Piece { words: numbering.words(0), states: states.accumulators, reservation }.sealed()
-    });
-    let pieces = pieces.collect::<Result<Vec<_>, _>>()?;
+    let pieces = workers.into_iter().map(Worker::finish).collect::<Result<Vec<_>, _>>()?;
     let word = |index: usize| pieces.iter().map(|piece| &piece.words[index][..]).collect::<Vec<_>>().concat();
     let words: Vec<_> = (0..job.layout.words()).map(word).collect();
     Ok((vec![Piece::merge(&pieces, &words, job.scan.max_locations, job.budget)?], rows_scanned))
@@ -59,9 +56,11 @@ fn merge<'a>(job: &'a Job, mut workers: Vec<Worker<'a>>) -> Result<Grouped, Stop
 
 struct Worker<'a> {
     job: &'a Job<'a>,
+    lookup: Lookup,
     numbering: Numbering,
     states: States<'a>,
     reservation: Reservation,
+    locations: usize,
     rows_scanned: u64,
     rows_passed: usize,
     rows_settled: usize,
@@ -73,12 +72,19 @@ struct Worker<'a> {
 }
 
 impl<'a> Worker<'a> {
-    fn new(job: &'a Job<'a>, array: bool) -> Result<Self, Stop> {
-        Ok(Self {
-            reservation: job.budget.reserve(if array { job.layout.space() as usize * 4 } else { 0 })?,
+    fn new(job: &'a Job<'a>, lookup: Lookup) -> Result<Self, Stop> {
+        let slot_bytes = match lookup {
+            Lookup::Direct(_) => job.state_bytes().unwrap_or(0),
+            Lookup::Array => 4,
+            Lookup::Hash => 0,
+        };
+        let mut worker = Self {
+            reservation: job.budget.reserve((job.layout.space() as usize).saturating_mul(slot_bytes))?,
             job,
-            numbering: Numbering::new(&job.layout, array),
+            lookup,
+            numbering: Numbering::new(&job.layout, lookup == Lookup::Array),
             states: States::new(job),
+            locations: 0,
             rows_scanned: 0,
             rows_passed: 0,
             rows_settled: 0,
@@ -86,7 +92,30 @@ impl<'a> Worker<'a> {
             groups: Vec::new(),
             runs: Vec::new(),
             fed: Fed::default(),
-        })
+        };
+        if worker.reached().is_some() {
+            worker.states.grow(job.layout.space() as usize);
+        }
+        Ok(worker)
+    }
+
+    fn finish(mut self) -> Result<Piece, Stop> {
+        let slots = self.reached().is_some().then(|| self.job.layout.space() as usize);
+        Piece { words: self.keys(0), slots, states: self.states.accumulators, reservation: self.reservation }.sealed()
+    }
+
+    /// The keys that rows have reached, if keys index the states directly.
+    fn reached(&mut self) -> Option<&[u32]> {
+        let Lookup::Direct(counter) = self.lookup else { return None };
+        self.states.accumulators[counter].reached()
+    }
+
+    /// The words of the keys that rows have reached, from the `first` to be on.
+    fn keys(&mut self, first: usize) -> Vec<Vec<u64>> {
+        match self.reached() {
+            Some(keys) => vec![keys[first..].iter().map(|&key| key.into()).collect()],
+            None => self.numbering.words(first),
+        }
     }
 
     fn scan(&mut self, morsel: &Morsel, census: Option<&Census>) -> Result<(), Stop> {
@@ -105,10 +134,14 @@ impl<'a> Worker<'a> {
         self.rows_passed += selection.len;
         self.job.layout.read(&part.keys, selection.block, selection.rows, selection.len, &mut self.words);
         self.find_runs(selection.len);
-        let known = self.numbering.len();
-        self.numbering.number(&self.words, &mut self.groups);
-        if self.numbering.len() > known {
-            self.admit(known, census)?;
+        if let Lookup::Direct(_) = self.lookup {
+            self.groups.resize(self.words[0].len(), 0);
+            let (groups, keys) = (&mut self.groups[..], &self.words[0][..]);
+            vectorised!(groups.iter_mut().zip(keys).for_each(|(group, &key)| *group = key as u32));
+        } else {
+            self.numbering.number(&self.words, &mut self.groups);
+            self.admit(self.numbering.len(), census)?;
+            self.states.grow(self.locations);
         }
         self.runs.iter_mut().zip(&self.groups).for_each(|(run, &group)| run.group = group);
         let groups = if self.runs.is_empty() { Groups::Each(&self.groups) } else { Groups::Runs(&self.runs) };
@@ -116,8 +149,11 @@ impl<'a> Worker<'a> {
             feed.read(selection, &mut self.fed)?;
             self.states.update(index, groups, &mut self.fed)?;
         }
+        if let Some(reached) = self.reached().map(<[_]>::len) {
+            self.admit(reached, census)?;
+        }
         // Measuring the states may take a step for each group, so it waits until there have been as many rows.
-        if self.rows_passed - self.rows_settled > self.numbering.len().max(8192) { self.settle() } else { Ok(()) }
+        if self.rows_passed - self.rows_settled > self.locations.max(8192) { self.settle() } else { Ok(()) }
     }
 
     /// If the keys come in long runs, notes their lengths and keeps one key of each.
@@ -139,20 +175,18 @@ impl<'a> Worker<'a> {
         }
     }
 
-    /// Makes room for the groups from `first` on, if the limit allows them.
-    fn admit(&mut self, first: usize, census: Option<&Census>) -> Result<(), Stop> {
-        if let Some(census) = census {
-            if self.numbering.len() as u64 > self.job.scan.max_locations {
-                return Err(Stop::Locations);
-            }
-            let fold = |mut keys: Vec<u64>, word: Vec<u64>| {
-                keys.iter_mut().zip(word).for_each(|(key, word)| *key = key.wrapping_mul(SPREAD) ^ word);
-                keys
-            };
-            census.note(&self.numbering.words(first).into_iter().reduce(fold).unwrap_or_default())?;
+    /// Notes that there are now so many locations, if the limit allows them.
+    fn admit(&mut self, locations: usize, census: Option<&Census>) -> Result<(), Stop> {
+        let known = std::mem::replace(&mut self.locations, locations);
+        let Some(census) = census.filter(|_| locations > known) else { return Ok(()) };
+        if locations as u64 > self.job.scan.max_locations {
+            return Err(Stop::Locations);
         }
-        self.states.grow(self.numbering.len());
-        Ok(())
+        let fold = |mut keys: Vec<u64>, word: Vec<u64>| {
+            keys.iter_mut().zip(word).for_each(|(key, word)| *key = key.wrapping_mul(SPREAD) ^ word);
+            keys
+        };
+        census.note(&self.keys(known).into_iter().reduce(fold).unwrap_or_default())
     }
 }
 

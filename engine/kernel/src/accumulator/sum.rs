@@ -1,0 +1,140 @@
+//! Counts and sums.
+//!
+//! Every sum also counts its rows. Beside the addition that costs a sixth more, where a pass of its own would cost the
+//! same again, and it settles averages, null sums and `count(*)` at once.
+
+use std::ops::Add;
+
+use super::{Accumulator, Groups, merged, spans};
+use crate::simd::vectorised;
+use crate::{Stop, from_ordered};
+
+/// What a sum is kept in.
+pub trait Total: Copy + Default + Add<Output = Self> + Send + Sync + 'static {
+    /// The total of one value.
+    fn of(value: i64) -> Self;
+}
+
+impl Total for i64 {
+    #[inline(always)]
+    fn of(value: i64) -> Self {
+        value
+    }
+}
+
+impl Total for i128 {
+    #[inline(always)]
+    fn of(value: i64) -> Self {
+        value.into()
+    }
+}
+
+impl Total for f64 {
+    #[inline(always)]
+    fn of(value: i64) -> Self {
+        from_ordered(value)
+    }
+}
+
+/// The total of an accumulator that only counts.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Nothing;
+
+impl Total for Nothing {
+    #[inline(always)]
+    fn of(_: i64) -> Self {
+        Self
+    }
+}
+
+impl Add for Nothing {
+    type Output = Self;
+
+    #[inline(always)]
+    fn add(self, _: Self) -> Self {
+        Self
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Counted<T> {
+    pub sum: T,
+    pub count: i64,
+}
+
+#[derive(Default)]
+pub(crate) struct Sums<T> {
+    pub states: Vec<Counted<T>>,
+    /// The groups that have had a row, in order of their first, if anyone has asked.
+    reached: Option<Vec<u32>>,
+}
+
+/// Adds in 16 independent lanes, since the compiler may not reorder floats itself.
+#[inline(always)]
+fn sum<T: Total>(values: &[i64]) -> T {
+    let (chunks, rest) = values.as_chunks::<16>();
+    let mut lanes = [T::default(); 16];
+    for chunk in chunks {
+        for (lane, &value) in lanes.iter_mut().zip(chunk) {
+            *lane = *lane + T::of(value);
+        }
+    }
+    rest.iter().map(|&value| T::of(value)).chain(lanes).fold(T::default(), T::add)
+}
+
+#[inline(always)]
+fn add<T: Total>(states: &mut [Counted<T>], groups: Groups, values: &[i64], mut on_first_row: impl FnMut(u32)) {
+    let mut add = |group: u32, sum: T, count: i64| {
+        let state = &mut states[group as usize];
+        let before = *state;
+        *state = Counted { sum: before.sum + sum, count: before.count + count };
+        if before.count == 0 {
+            std::hint::cold_path();
+            on_first_row(group);
+        }
+    };
+    match groups {
+        Groups::Runs(runs) => vectorised! {
+            for (group, rows) in spans(runs) {
+                add(group as u32, sum(values.get(rows.clone()).unwrap_or_default()), rows.len() as i64);
+            }
+        },
+        Groups::Each(groups) if size_of::<T>() == 0 => groups.iter().for_each(|&group| add(group, T::default(), 1)),
+        Groups::Each(groups) => groups.iter().zip(values).for_each(|(&group, &value)| add(group, T::of(value), 1)),
+    }
+}
+
+impl<T: Total> Accumulator for Sums<T> {
+    fn empty(&self) -> Box<dyn Accumulator> {
+        Box::new(Self::default())
+    }
+
+    fn grow(&mut self, groups: usize) {
+        self.states.resize(groups, Counted::default());
+    }
+
+    fn update(&mut self, groups: Groups, lanes: &[Vec<i64>]) -> Result<(), Stop> {
+        let values = lanes.first().map_or(&[][..], Vec::as_slice);
+        match &mut self.reached {
+            Some(reached) => add(&mut self.states, groups, values, |group| reached.push(group)),
+            None => add(&mut self.states, groups, values, |_| {}),
+        }
+        Ok(())
+    }
+
+    fn reached(&mut self) -> Option<&[u32]> {
+        Some(self.reached.get_or_insert_default())
+    }
+
+    fn merge(&mut self, other: &dyn Accumulator, to: &[u32]) -> Result<(), Stop> {
+        for (other, group) in merged(&other.cast::<Self>().states, to) {
+            let own = &mut self.states[group];
+            *own = Counted { sum: own.sum + other.sum, count: own.count + other.count };
+        }
+        Ok(())
+    }
+
+    fn bytes(&self) -> usize {
+        self.states.capacity() * size_of::<Counted<T>>() + self.reached.as_ref().map_or(0, |it| it.capacity() * 4)
+    }
+}

@@ -1,0 +1,106 @@
+//! How blocks lie in memory: a header for each, and their offsets and validity in one run of words.
+
+use std::ops::Range;
+
+use crate::block::{BLOCK_ROWS, Block, Offset, Offsets, Zone, pack_flags};
+use crate::simd::vectorised;
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Header {
+    pub zone: Zone,
+    /// The place of its first word.
+    start: u32,
+    rows: u16,
+    /// Bytes in each offset.
+    width: u8,
+    pub has_nulls: bool,
+}
+
+impl Header {
+    /// Describes a block, and gives its nulls a value within its zone.
+    fn of(values: &mut [i64], valid: &[bool], start: usize) -> Self {
+        let has_nulls = valid.contains(&false);
+        let zone = match valid.iter().position(|&valid| valid).filter(|_| has_nulls) {
+            None if has_nulls => Zone::EMPTY,
+            None => Zone::of(values),
+            Some(first) => {
+                let filler = values[first];
+                values.iter_mut().zip(valid).for_each(|(value, &valid)| *value = if valid { *value } else { filler });
+                Zone::of(values)
+            }
+        };
+        let width = match zone.span() {
+            0 => 0,
+            1..=0xff => 1,
+            0x100..=0xffff => 2,
+            0x1_0000..=0xffff_ffff => 4,
+            _ => 8,
+        };
+        Self { zone, start: start as u32, rows: values.len() as u16, width, has_nulls }
+    }
+
+    /// The header of the same block, with so many more words before it.
+    pub fn moved(self, words: usize) -> Self {
+        Self { start: self.start + words as u32, ..self }
+    }
+
+    /// The block, whose words are among `all`.
+    #[inline]
+    pub fn block<'a>(&self, all: &'a [u64]) -> Block<'a> {
+        let (words, rows) = (&all[self.offsets()], usize::from(self.rows));
+        let offsets = match self.width {
+            0 => Offsets::Zero,
+            1 => Offsets::U8(&bytemuck::cast_slice(words)[..rows]),
+            2 => Offsets::U16(&bytemuck::cast_slice(words)[..rows]),
+            4 => Offsets::U32(&bytemuck::cast_slice(words)[..rows]),
+            _ => Offsets::U64(words),
+        };
+        Block { zone: self.zone, offsets, validity: self.has_nulls.then(|| &all[self.validity()]) }
+    }
+
+    #[inline]
+    fn offsets(&self) -> Range<usize> {
+        let start = self.start as usize;
+        start..start + (usize::from(self.rows) * usize::from(self.width)).div_ceil(8)
+    }
+
+    #[inline]
+    fn validity(&self) -> Range<usize> {
+        let start = self.offsets().end;
+        start..start + if self.has_nulls { usize::from(self.rows).div_ceil(64) } else { 0 }
+    }
+}
+
+/// Encodes `values`, of which those are null that `valid` says are not.
+pub(crate) fn encode(values: &mut [i64], valid: &[bool]) -> (Vec<Header>, Vec<u64>) {
+    let valid_blocks = || valid.chunks(BLOCK_ROWS).chain(std::iter::repeat(&[][..]));
+    let mut end = 0;
+    let describe = |(values, valid)| {
+        let header = Header::of(values, valid, end);
+        end = header.validity().end;
+        header
+    };
+    let headers: Vec<Header> = values.chunks_mut(BLOCK_ROWS).zip(valid_blocks()).map(describe).collect();
+    let mut words = vec![0; end];
+    for ((header, values), valid) in headers.iter().zip(values.chunks(BLOCK_ROWS)).zip(valid_blocks()) {
+        let offsets = &mut words[header.offsets()];
+        match header.width {
+            0 => {}
+            1 => narrow::<u8>(values, header.zone.min, offsets),
+            2 => narrow::<u16>(values, header.zone.min, offsets),
+            4 => narrow::<u32>(values, header.zone.min, offsets),
+            _ => narrow::<u64>(values, header.zone.min, offsets),
+        }
+        words[header.validity()].iter_mut().zip(valid.chunks(64)).for_each(|(word, flags)| *word = pack_flags(flags));
+    }
+    (headers, words)
+}
+
+fn narrow<O: Offset>(values: &[i64], min: i64, words: &mut [u64]) {
+    let offsets: &mut [O] = bytemuck::cast_slice_mut(words);
+    vectorised! {
+        for (offset, value) in offsets.iter_mut().zip(values) {
+            *offset = O::truncate(value.wrapping_sub(min) as u64);
+        }
+    }
+}
