@@ -143,7 +143,7 @@ impl Folder {
 /// Why an engine won't open.
 #[track_caller]
 pub fn refusal(builder: EngineBuilder) -> Error {
-    builder.open().err().expect("the engine should not open")
+    builder.open().expect_err("the engine should not open")
 }
 
 /// The error is of this kind, and its message has all of `words`.

@@ -23,6 +23,8 @@ pub struct Cube {
     pub dimensions: IndexMap<String, IndexMap<String, Hierarchy>>,
     /// Measure expressions, by name.
     pub measures: IndexMap<String, String>,
+    /// Pre-aggregates, which change speed and nothing else.
+    pub rollups: Vec<Rollup>,
     /// The limits of every query that has none of its own or of its session's.
     pub context: Context,
 }
@@ -95,6 +97,17 @@ impl Join {
     pub fn required(self) -> Self {
         Self { required: true, ..self }
     }
+}
+
+/// A pre-aggregate of some measures at one grouping.
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Rollup {
+    /// The levels or columns that it groups by.
+    pub by: Vec<String>,
+    /// Measure names or expressions, whose aggregates it keeps.
+    pub measures: Vec<String>,
 }
 
 /// An ordered list of levels.

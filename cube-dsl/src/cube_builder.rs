@@ -1,6 +1,6 @@
 //! Builds a cube step by step.
 
-use crate::{ContextValue, Cube, Hierarchy, Join, Level, ModelError, Value, strings};
+use crate::{ContextValue, Cube, Hierarchy, Join, Level, ModelError, Rollup, Value, strings};
 
 /// Collects a [`Cube`]. A hierarchy goes into the latest dimension, and a level into the latest hierarchy.
 #[derive(Debug, Clone)]
@@ -86,6 +86,16 @@ impl CubeBuilder {
             Some(_) => self.refuse(format!("the cube has two measures called `{name}`")),
             None => self,
         }
+    }
+
+    /// Keeps `measures` pre-aggregated by the levels `by`, for the queries that this can serve.
+    pub fn with_rollup(
+        mut self,
+        by: impl IntoIterator<Item = impl Into<String>>,
+        measures: impl IntoIterator<Item = impl Into<String>>,
+    ) -> Self {
+        self.cube.rollups.push(Rollup { by: strings(by), measures: strings(measures) });
+        self
     }
 
     /// Sets a limit for every query that has none of its own or of its session's.

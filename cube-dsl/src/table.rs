@@ -23,6 +23,8 @@ pub struct TableDefinition {
     pub sheet: Option<String>,
     /// Columns that are unique together, and never null.
     pub key: Vec<String>,
+    /// The date or timestamp column that a purge goes by.
+    pub time: Option<String>,
     /// Types that replace the inferred ones. Without a source, the whole schema.
     pub types: IndexMap<String, ColumnType>,
     /// Computed columns: a name, and an expression over the columns before it.

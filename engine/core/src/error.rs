@@ -55,6 +55,9 @@ pub enum Error {
     /// An exact number doesn't fit its type.
     #[error("{0}")]
     Overflow(String),
+    /// The state folder is damaged, in use or can't be written.
+    #[error("{0}")]
+    Storage(String),
 }
 
 impl Error {
@@ -69,6 +72,7 @@ impl Error {
             Self::MemoryLimit { .. } => "memory_limit",
             Self::Cancelled => "cancelled",
             Self::Overflow(_) => "overflow",
+            Self::Storage(_) => "storage",
         }
     }
 

@@ -44,6 +44,7 @@
 
 mod builder;
 mod cells;
+mod commit;
 mod cube;
 mod description;
 mod engine;
@@ -65,17 +66,18 @@ mod types;
 
 pub use ashlar_dsl::{
     ColumnType, Context, ContextValue, Cube, CubeBuilder, Filter, GetAggregatesQuery, Hierarchy, Join, Level, Limit,
-    ModelError, ParseError, QueriesMemoryLimit, QueriesResultLimit, QueriesTimeLimit, SourceLine, Subject, Value,
-    column, level, same_name,
+    ModelError, ParseError, QueriesMemoryLimit, QueriesResultLimit, QueriesTimeLimit, Rollup, SourceLine, Subject,
+    Value, column, level, same_name,
 };
 #[doc(hidden)]
 pub use ashlar_kernel::Strategy;
 pub use builder::{EngineBuilder, Progress, Tuning};
 pub use cells::Cells;
+pub use commit::{Change, Commit};
 pub use description::{
     CubeDescription, Description, HierarchyDescription, JoinDescription, LevelDescription, TableDescription,
 };
-pub use engine::Engine;
+pub use engine::{Engine, Metrics};
 pub use error::{Error, LocationLimit, Result, RetrievalResultSizeError, SetBy};
 pub use render::Pivot;
 pub use report::{Explanation, LevelSize, Outcome, PlannedRetrieval, RetrievalKind, RetrievalStats, Run, Stats};

@@ -12,17 +12,18 @@ pub(crate) fn find<'a>(kind: &str, name: &str, known: impl Iterator<Item = &'a s
 /// The error for a name that is no `kind`. It lists those that are, or if they are many the most alike.
 pub(crate) fn unknown(kind: &str, name: &str, known: impl IntoIterator<Item = impl Into<String>>) -> Error {
     const LISTED: usize = 30;
+    const ALIKE: usize = 8;
     let mut known: Vec<String> = known.into_iter().map(Into::into).collect();
-    let more = known.len().saturating_sub(LISTED);
+    let more = if known.len() > LISTED { known.len() - ALIKE } else { 0 };
     if more > 0 {
         let name: String = name.to_lowercase().chars().take(100).collect();
         known.sort_by_cached_key(|it| {
             datafusion::common::utils::datafusion_strsim::levenshtein(&it.to_lowercase(), &name)
         });
-        known.truncate(LISTED);
+        known.truncate(ALIKE);
     }
     let choices = match (known.is_empty(), more) {
-        (true, _) => "there is none".into(),
+        (true, _) => format!("no {kind} was given"),
         (_, 0) => format!("choose from {}", known.join(", ")),
         _ => format!("choose from {} and {more} more", known.join(", ")),
     };

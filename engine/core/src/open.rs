@@ -1,20 +1,22 @@
 //! Opens an engine: checks the whole model, and only then reads, sorts and indexes the rows.
 
 use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
+use arrow::array::RecordBatch;
 use ashlar_dsl::{Cube, Model, ModelError};
-use ashlar_kernel::{Budget, MemoryPool, Pool};
+use ashlar_kernel::{MemoryPool, Pool};
 use encoding_rs_io::DecodeReaderBytes;
 
+use crate::commit::{Clash, Head, Report};
 use crate::cube::{CubeModel, View};
-use crate::engine::Shared;
+use crate::engine::{Core, Counters};
 use crate::expr::Language;
 use crate::source::{self, Layout};
-use crate::store::{KeyFinder, Loader, Snapshot, TableSchema, TableState};
+use crate::store::{Encoded, Loader, Snapshot, TableSchema, TableState};
 use crate::table::Rows;
-use crate::{Engine, EngineBuilder, Error, Progress, Result, Table, plan};
+use crate::{Engine, EngineBuilder, Error, Progress, Result, Table, Tuning, plan};
 
 pub(crate) fn open(mut builder: EngineBuilder) -> Result<Engine> {
     let mut models = Vec::new();
@@ -59,83 +61,77 @@ fn assemble(builder: EngineBuilder) -> Result<Engine> {
     let pool =
         Pool::new(threads).map_err(|cause| ModelError::new(&[], format!("can't start {threads} threads: {cause}")))?;
     let pool = Arc::new(pool);
-    let budget = Budget::unlimited(pool.clone());
     let language = Language::new(builder.scalar_functions, builder.aggregate_functions);
-    let report = |schema: &TableSchema, step, rows| {
-        progress.iter().for_each(|report| report(Progress { table: schema.name().into(), step, rows }));
-    };
 
-    let (mut schemas, mut contents) = (Vec::new(), Vec::new());
+    let (mut schemas, mut given) = (Vec::new(), Vec::new());
     for Table { definition, rows } in tables {
-        let files = if definition.source.is_some() { source::files(&definition)? } else { Vec::new() };
         let layout = match &rows {
-            Rows::Source if !files.is_empty() => source::infer(&definition, &files, &pool)?,
+            Rows::Source if definition.source.is_some() => {
+                source::infer(&definition, &source::files(&definition)?, &pool)?
+            }
             Rows::Batches(batches) if !batches.is_empty() => Layout::of_arrow(&definition, &batches[0].schema())?,
             Rows::Provider(provider) => Layout::of_arrow(&definition, &provider.schema())?,
             _ => Layout::declared(&definition),
         };
         schemas.push(Arc::new(TableSchema::bind(definition, layout, &language)?));
-        contents.push((rows, files));
+        given.push(rows);
     }
-    let bind = |cube| CubeModel::bind(cube, &schemas, &language).map(Arc::new);
-    let cubes = model.cubes.into_iter().map(bind).collect::<Result<Vec<_>>>()?;
-    cubes.iter().try_for_each(|cube| plan::check_measures(cube, &language))?;
-
-    let mut snapshot = Snapshot { version: 1, tables: Vec::new() };
-    for (schema, (rows, files)) in schemas.iter().zip(contents) {
-        let progress = |rows| report(schema, "reading", rows);
-        let loader =
-            Loader { schema, segment_rows: tuning.segment_rows.max(1), progress: &progress, rows_read: 0.into() };
-        let parts = loader.finish(encode(&loader, rows, &files, &pool)?, 0, &budget)?;
-        snapshot.tables.push(Arc::new(TableState::new(schema.clone(), parts)));
-    }
-    for (index, schema) in schemas.iter().enumerate() {
-        if let Some(cube) = cubes.iter().find(|cube| cube.facts().table == index) {
-            report(schema, "sorting", snapshot.tables[index].rows());
-            let view = View::new(cube, &snapshot, &budget);
-            let parts = snapshot.tables[index].parts.iter().map(|part| view.clustered(part)).collect::<Result<_>>()?;
-            snapshot.tables[index] = Arc::new(TableState::new(schema.clone(), parts));
-        }
-        KeyFinder::new(schema, &snapshot.tables[index].parts).check_unique(&budget)?;
-    }
-    for cube in &cubes {
-        report(&cube.facts().schema, "indexing", snapshot.tables[cube.facts().table].rows());
-        View::new(cube, &snapshot, &budget).prepare()?;
-    }
-
+    let plain = |table: &Arc<TableSchema>| CubeModel::bind(Cube::builder(table.name()).build()?, &schemas, &language);
     let memory_bytes = builder.memory_pool_bytes.unwrap_or_else(|| usable_memory() / 2);
-    let memory = Arc::new(MemoryPool::new(memory_bytes.try_into().unwrap_or(usize::MAX)));
-    Ok(Engine(Arc::new(Shared { cubes, language, pool, memory, tuning, snapshot: Arc::new(snapshot) })))
+    let tables = schemas.iter().map(|schema| Arc::new(TableState::empty(schema.clone()))).collect();
+    let core = Core {
+        cubes: plan::bind_cubes(model.cubes, &schemas, &language)?,
+        plain_cubes: schemas.iter().map(plain).collect::<Result<_>>()?,
+        language,
+        pool,
+        memory: Arc::new(MemoryPool::new(memory_bytes.try_into().unwrap_or(usize::MAX))),
+        tuning: Tuning { segment_rows: tuning.segment_rows.clamp(1, 1 << 30), ..tuning },
+        head: Head::new(Snapshot { version: 0, tables }),
+        counters: Counters::default(),
+    };
+    let report =
+        |table: &str, step, rows| progress.iter().for_each(|it| it(Progress { table: table.into(), step, rows }));
+    load(&core, given, &report)?;
+    Ok(Engine { core: Arc::new(core), merger: Arc::default() })
 }
 
-fn encode(loader: &Loader, rows: Rows, files: &[PathBuf], pool: &Pool) -> Result<Vec<crate::store::Encoded>> {
-    let TableSchema { definition, layout, .. } = loader.schema;
-    let in_table = |error: Error| error.within(format_args!("table `{}`", definition.name));
-    match rows {
-        Rows::Source => {
-            let read = |file| source::read(definition, layout, file, pool, |batch| loader.encode(&batch));
-            Ok(pool.map_each(files.iter().map(PathBuf::as_path), read)?.concat())
+/// Makes the first commit, of the rows that the tables were given and those of their files.
+fn load(core: &Core, mut given: Vec<Rows>, report: Report) -> Result<()> {
+    let budget = core.unlimited();
+    core.commit(&budget, report, |draft| {
+        draft.is_commit = true;
+        for table in draft.in_load_order() {
+            let rows = std::mem::replace(&mut given[table], Rows::Source);
+            let encoded = draft.load(table, |loader| encode(loader, rows, &core.pool))?;
+            draft.add(table, encoded, Clash::Refuse, true)?;
+            draft.sync_table(table)?;
         }
-        Rows::Provider(provider) => {
-            source::read_provider(&provider, layout, |batch| loader.encode(&batch)).map_err(in_table)
-        }
-        Rows::Batches(batches) => {
-            const TASK_ROWS: usize = 1 << 17;
-            let (mut tasks, mut rows_before) = (Vec::new(), 0);
-            for batch in batches {
-                let (rows, columns) = (batch.num_rows(), layout.schema.fields().len());
-                if batch.num_columns() < columns {
-                    let cause =
-                        format!("the first batch has {columns} columns, and another only {}", batch.num_columns());
-                    return Err(in_table(Error::Data(cause)));
-                }
-                let slice = |first: usize| (batch.slice(first, TASK_ROWS.min(rows - first)), rows_before + first);
-                tasks.extend((0..rows).step_by(TASK_ROWS).map(slice));
-                rows_before += rows;
-            }
-            pool.map_each(tasks, |(batch, before)| loader.encode(&layout.conform_at(&batch, before).map_err(in_table)?))
+        Ok(())
+    })?;
+    let snapshot = core.head.snapshot();
+    for (table, state) in snapshot.tables.iter().enumerate() {
+        for cube in core.cubes_of(table) {
+            report(state.schema.name(), "indexing", state.rows());
+            View::new(cube, &snapshot, &budget).prepare()?;
         }
     }
+    Ok(())
+}
+
+fn encode(loader: &Loader, rows: Rows, pool: &Pool) -> Result<Vec<Encoded>> {
+    let layout = &loader.schema.layout;
+    let conform = |batch: &RecordBatch, rows_before| match (layout.schema.fields().len(), batch.num_columns()) {
+        (first, own) if own < first => {
+            Err(Error::Data(format!("the first batch has {first} columns, and another only {own}")))
+        }
+        _ => layout.conform_at(batch, rows_before),
+    };
+    let encoded = match rows {
+        Rows::Source => Ok(Vec::new()),
+        Rows::Provider(provider) => source::read_provider(&provider, layout, |batch| loader.encode(&batch)),
+        Rows::Batches(batches) => loader.encode_all(&batches, pool, conform),
+    };
+    encoded.map_err(|error| error.within(format_args!("table `{}`", loader.schema.name())))
 }
 
 /// The machine's memory, or the container's if that is less.

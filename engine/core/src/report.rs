@@ -108,6 +108,8 @@ pub struct PlannedRetrieval {
     pub reads: Vec<usize>,
     /// An upper bound on its locations.
     pub at_most: u64,
+    /// Whether a rollup serves it.
+    pub rollup: bool,
     /// What became of it.
     pub outcome: Outcome,
 }

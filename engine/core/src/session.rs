@@ -1,23 +1,41 @@
 //! A session: one user's context values, and the queries that they run.
 
+use std::fmt;
 use std::sync::{Arc, Weak};
 use std::time::Instant;
 
 use ashlar_dsl::{Context, GetAggregatesQuery};
-use ashlar_kernel::{Halt, Stop};
+use ashlar_kernel::{Budget, Halt, Stop};
 use parking_lot::Mutex;
 
+use crate::commit::{Draft, SILENT};
 use crate::cube::View;
 use crate::exec::{Execution, Limits};
 use crate::plan::Plan;
-use crate::{Cells, Engine, Error, Explanation, Result, Run, runtime};
+use crate::store::Snapshot;
+use crate::{Cells, Change, Engine, Error, Explanation, Result, Run, runtime};
 
 /// Runs queries under its own context values. Calls block, and are safe inside or outside a Tokio runtime.
-#[derive(Debug)]
 pub struct Session {
     engine: Engine,
     context: Context,
     canceller: Canceller,
+    reads: Reads,
+}
+
+/// The snapshot that a session's queries read.
+#[derive(Clone)]
+enum Reads {
+    Latest,
+    Pinned(Arc<Snapshot>),
+    /// One that was never published.
+    Supposed(Arc<Snapshot>),
+}
+
+impl fmt::Debug for Session {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Session").field("engine", &self.engine).field("context", &self.context).finish_non_exhaustive()
+    }
 }
 
 /// Stops the queries of one session, from any thread.
@@ -54,7 +72,7 @@ impl Drop for CancelOnDrop {
 
 impl Session {
     pub(crate) fn new(engine: Engine) -> Self {
-        Self { engine, context: Context::default(), canceller: Canceller::default() }
+        Self { engine, context: Context::default(), canceller: Canceller::default(), reads: Reads::Latest }
     }
 
     /// The engine.
@@ -84,7 +102,7 @@ impl Session {
 
     /// Runs a query without blocking, on any executor. Dropping the future cancels it.
     pub fn execute_async(&self, query: &GetAggregatesQuery) -> impl Future<Output = Result<Cells>> + Send + use<> {
-        let session = Self { engine: self.engine.clone(), canceller: self.canceller(), ..*self };
+        let session = self.reading(self.reads.clone());
         let (query, guard) = (query.clone(), CancelOnDrop(self.canceller.admit()));
         async move {
             let guard = guard;
@@ -113,8 +131,63 @@ impl Session {
         })
     }
 
+    /// Holds the snapshot that queries read now, so that later commits don't show in this session. Returns its version.
+    pub fn pin(&mut self) -> u64 {
+        if let Reads::Latest = self.reads {
+            self.reads = Reads::Pinned(self.snapshot());
+        }
+        self.snapshot().version
+    }
+
+    /// Reads the latest commit again.
+    pub fn unpin(&mut self) {
+        self.reads = Reads::Latest;
+    }
+
+    /// Applies `changes` in order, all or none, to the latest version. Returns the new version.
+    pub fn commit(&self, changes: impl IntoIterator<Item = Change>) -> Result<u64> {
+        self.write(|draft| draft.apply(changes))
+    }
+
+    /// Makes one commit of what has changed in the source files, if anything has. Returns the latest version.
+    pub fn sync(&self) -> Result<u64> {
+        self.write(|draft| draft.sync())
+    }
+
+    /// A session that sees what this one does with `changes` applied. No other sees them, and it can't commit.
+    pub fn what_if(&self, changes: impl IntoIterator<Item = Change>) -> Result<Self> {
+        let (core, halt) = (&self.engine.core, self.canceller.admit());
+        let budget = Budget::unlimited(core.pool.clone(), Halt::clone(&halt));
+        let mut draft = Draft::new(core, &self.snapshot(), &budget);
+        core.counters.note(runtime::with_deep_stack(|| draft.apply(changes).and_then(|()| draft.check())))?;
+        Ok(self.reading(Reads::Supposed(Arc::new(draft.snapshot))))
+    }
+
+    fn write(&self, edit: impl FnOnce(&mut Draft) -> Result<()>) -> Result<u64> {
+        if let Reads::Supposed(_) = self.reads {
+            return Err(Error::Query("a `what_if` session can't commit".into()));
+        }
+        let (core, halt) = (&self.engine.core, self.canceller.admit());
+        let _span = tracing::debug_span!("commit").entered();
+        let version =
+            core.counters.note(core.commit(&Budget::unlimited(core.pool.clone(), Halt::clone(&halt)), SILENT, edit))?;
+        self.engine.merger.wake(core);
+        Ok(version)
+    }
+
+    fn reading(&self, reads: Reads) -> Self {
+        Self { engine: self.engine.clone(), context: self.context, canceller: self.canceller(), reads }
+    }
+
+    fn snapshot(&self) -> Arc<Snapshot> {
+        match &self.reads {
+            Reads::Latest => self.engine.core.head.snapshot(),
+            Reads::Pinned(snapshot) | Reads::Supposed(snapshot) => snapshot.clone(),
+        }
+    }
+
     fn execute_until(&self, query: &GetAggregatesQuery, halt: &Halt) -> Result<Cells> {
-        self.plan(query, halt, Limits::enforced, |execution| execution.run())
+        self.engine.core.counters.query(|| self.plan(query, halt, Limits::enforced, |execution| execution.run()))
     }
 
     /// Binds and plans a query, and hands it to `then`.
@@ -122,14 +195,15 @@ impl Session {
         &self,
         query: &GetAggregatesQuery,
         halt: &Halt,
-        budget: impl Fn(&Limits, &Engine, Halt) -> ashlar_kernel::Budget,
+        budget: impl Fn(&Limits, &Engine, Halt) -> Budget,
         then: impl FnOnce(&mut Execution) -> Result<T>,
     ) -> Result<T> {
-        let shared = &self.engine.0;
+        let (shared, snapshot) = (&self.engine.core, self.snapshot());
         let cube = shared.cube(query.cube.as_deref())?;
+        let _span = tracing::debug_span!("query", cube = cube.name(), version = snapshot.version).entered();
         let limits = Limits::resolve(&query.context, &self.context, &cube.definition.context);
         let budget = budget(&limits, &self.engine, halt.clone());
-        let view = View::new(cube, &shared.snapshot, &budget);
+        let view = View::new(cube, &snapshot, &budget);
         let outcome = runtime::with_deep_stack(|| {
             let plan = Plan::new(query, &view, &shared.language)?;
             then(&mut Execution::new(&plan, &view, &limits, &self.engine))

@@ -52,6 +52,11 @@ impl Table {
         self.edit(|table| table.key = columns.into_iter().map(Into::into).collect())
     }
 
+    /// Names the date or timestamp column that a purge goes by.
+    pub fn with_time(self, column: impl Into<String>) -> Self {
+        self.edit(|table| table.time = Some(column.into()))
+    }
+
     /// Gives a column its type, in place of the one that would be inferred.
     pub fn with_type(mut self, column: impl Into<String>, column_type: ColumnType) -> Self {
         self.definition.types.insert(column.into(), column_type);

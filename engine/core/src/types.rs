@@ -94,7 +94,8 @@ pub(crate) fn value_at(array: &dyn Array, row: usize) -> Value {
 
 /// `value` as another type, if that loses nothing. Text is read as it would be in a comparison.
 pub(crate) fn exactly(value: &ScalarValue, data_type: &DataType) -> Option<ScalarValue> {
-    let cast = value.cast_to(data_type).ok()?;
+    let cast =
+        value.cast_to(data_type).ok().filter(|_| !(value.data_type().is_numeric() && data_type.is_temporal()))?;
     let kept = !value.data_type().is_numeric() || cast.cast_to(&value.data_type()).is_ok_and(|back| back == *value);
     kept.then_some(cast)
 }

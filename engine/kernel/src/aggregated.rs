@@ -13,6 +13,17 @@ pub struct Aggregated {
     /// In key order, and never none.
     pub(crate) pieces: Vec<Piece>,
     pub(crate) rows_scanned: u64,
+    reached: bool,
+}
+
+/// Locations on their way into a coarser grouping.
+pub struct Regrouping<'a> {
+    /// The locations and their states.
+    pub from: &'a Aggregated,
+    /// Which of them to take, if not all. Only states of a fixed size can be left out.
+    pub kept: Option<&'a [bool]>,
+    /// For each digit of the new grouping, the code of each location.
+    pub codes: &'a [Vec<u32>],
 }
 
 /// Some locations and their states.
@@ -37,17 +48,24 @@ impl Piece {
         Ok(self)
     }
 
-    /// Where each state goes, given where each location does.
-    fn targets<'a>(&self, ranks: &'a [u32]) -> Cow<'a, [u32]> {
-        let Some(slots) = self.slots else { return ranks.into() };
-        let mut targets = vec![NO_GROUP; slots];
-        self.words[0].iter().zip(ranks).for_each(|(&key, &rank)| targets[key as usize] = rank);
+    /// Where each state goes, given where each location that is `kept` does.
+    fn targets<'a>(&self, kept: Option<&[bool]>, ranks: &mut &'a [u32]) -> Cow<'a, [u32]> {
+        let count = kept.map_or(self.len(), |kept| kept.iter().filter(|&&kept| kept).count());
+        let ranks = ranks.split_off(..count).expect("each key has a rank");
+        let mut targets = match (self.slots, kept) {
+            (None, None) => return ranks.into(),
+            (slots, _) => vec![NO_GROUP; slots.unwrap_or(self.len())],
+        };
+        let locations = (0..self.len()).filter(|&location| kept.is_none_or(|kept| kept[location]));
+        for (location, &rank) in locations.zip(ranks) {
+            targets[if self.slots.is_some() { self.words[0][location] as usize } else { location }] = rank;
+        }
         targets.into()
     }
 
-    /// Merges the states of `pieces`, whose keys are now `words`, into one piece in key order.
+    /// Merges the states of `pieces` into one piece in key order. `words` has the new key of each location that is kept.
     pub(crate) fn merge(
-        pieces: &[Self],
+        pieces: &[(&Self, Option<&[bool]>)],
         words: &[Vec<u64>],
         max_locations: u64,
         budget: &Budget,
@@ -58,19 +76,17 @@ impl Piece {
             return Err(budget.stop(Stop::Locations));
         }
         let mut rest = &ranks[..];
-        let targets =
-            pieces.iter().map(|piece| piece.targets(rest.split_off(..piece.len()).expect("each key has a rank")));
-        let targets: Vec<_> = targets.collect();
+        let targets: Vec<_> = pieces.iter().map(|(piece, kept)| piece.targets(*kept, &mut rest)).collect();
         let merge = |index: usize| {
-            let mut merged = pieces[0].states[index].empty();
+            let mut merged = pieces[0].0.states[index].empty();
             merged.grow(words[0].len());
-            for (piece, to) in pieces.iter().zip(&targets) {
+            for ((piece, _), to) in pieces.iter().zip(&targets) {
                 budget.check()?;
                 merged.merge(&*piece.states[index], to)?;
             }
             Ok(merged)
         };
-        let count = pieces[0].states.len();
+        let count = pieces[0].0.states.len();
         let states = match ranks.len() < crate::PAGE_ROWS {
             true => (0..count).map(merge).collect::<Result<_, _>>()?,
             false => budget.map(count, merge)?,
@@ -85,26 +101,42 @@ impl Aggregated {
         self.pieces.iter().map(Piece::len).sum()
     }
 
+    /// Whether any row passed the filter. If none did, there may still be a grand total.
+    pub fn is_reached(&self) -> bool {
+        self.reached
+    }
+
     /// The rows in the blocks that the scan could not skip.
     pub fn rows_scanned(&self) -> u64 {
         self.rows_scanned
     }
 
-    /// Merges the locations into coarser ones. `codes` has a column for each of `digits`, and a row for each location.
+    /// Merges the locations of one or more results, all with the same aggregates, into a grouping by `digits`.
     pub fn regroup(
-        &self,
+        sources: &[Regrouping],
         digits: &[Digit],
-        codes: &[&[u32]],
         max_locations: u64,
         budget: &Budget,
     ) -> Result<Self, Stop> {
         let layout = Layout::new(digits);
-        let piece = Piece::merge(&self.pieces, &layout.pack(codes, self.locations()), max_locations, budget)?;
+        let (mut pieces, mut words) = (Vec::new(), vec![Vec::new(); layout.words()]);
+        for &Regrouping { from, mut kept, codes } in sources {
+            let packed = layout.pack(&codes.iter().map(Vec::as_slice).collect::<Vec<_>>(), from.locations());
+            for (all, own) in words.iter_mut().zip(packed) {
+                all.extend(
+                    own.into_iter().enumerate().filter(|&(at, _)| kept.is_none_or(|kept| kept[at])).map(|(_, key)| key),
+                );
+            }
+            pieces.extend(
+                from.pieces.iter().map(|piece| (piece, kept.as_mut().and_then(|kept| kept.split_off(..piece.len())))),
+            );
+        }
+        let piece = Piece::merge(&pieces, &words, max_locations, budget)?;
         Self::new(layout, vec![piece], 0).with_grand_total(digits, max_locations, budget)
     }
 
     pub(crate) fn new(layout: Layout, pieces: Vec<Piece>, rows_scanned: u64) -> Self {
-        Self { layout, pieces, rows_scanned }
+        Self { reached: pieces.iter().any(|piece| piece.len() > 0), layout, pieces, rows_scanned }
     }
 
     /// Without digits there is one location, even if no row reached it.

@@ -174,8 +174,14 @@ impl Budget {
     }
 
     /// A budget for work that is no query, such as loading.
-    pub fn unlimited(pool: Arc<Pool>) -> Self {
-        Self::new(pool, Arc::new(MemoryPool::new(usize::MAX)), usize::MAX, None, Halt::default())
+    pub fn unlimited(pool: Arc<Pool>, halt: Halt) -> Self {
+        Self::new(pool, Arc::new(MemoryPool::new(usize::MAX)), usize::MAX, None, halt)
+    }
+
+    /// A budget that stops when this one does, for building what will outlive it. Its memory counts against nothing.
+    pub fn unmetered(&self) -> Self {
+        let Account { deadline, halt, .. } = &*self.account;
+        Self::new(self.pool.clone(), Arc::new(MemoryPool::new(usize::MAX)), usize::MAX, *deadline, halt.clone())
     }
 
     /// The threads.

@@ -26,7 +26,7 @@ mod scan;
 mod simd;
 
 pub use accumulator::{Accumulator, Aggregate, Groups, Moments, Quantile, Run, Total};
-pub use aggregated::Aggregated;
+pub use aggregated::{Aggregated, Regrouping};
 pub use block::Zone;
 pub use budget::{Budget, Halt, MemoryPool, Reservation, Stop};
 pub use column::{Column, Lane, PAGE_ROWS};

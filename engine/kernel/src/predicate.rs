@@ -63,6 +63,11 @@ impl ValueSet {
         Self::new(starts.zip(ends).filter_map(|(min, max)| Some(Zone { min: min?, max: max? })), null)
     }
 
+    /// Whether `value` is in it.
+    pub fn contains(&self, value: i64) -> bool {
+        !self.overlapping(Zone { min: value, max: value }).is_empty()
+    }
+
     /// Whether null is in it.
     pub fn has_null(&self) -> bool {
         self.null

@@ -35,10 +35,17 @@ impl Removed {
         self.count
     }
 
-    /// Its rows, in order.
-    pub fn rows(&self) -> impl Iterator<Item = usize> {
-        let pages = self.pages.iter().enumerate().filter_map(|(index, page)| Some((index, page.as_deref()?)));
-        pages.flat_map(|(index, words)| rows_of(words).map(move |row| index * PAGE_ROWS + row))
+    /// Its rows that `other` lacks, in order.
+    pub fn difference(&self, other: &Self) -> Vec<u32> {
+        let mut rows = Vec::new();
+        for first in (0..self.pages.len()).map(|page| page * PAGE_ROWS) {
+            let (own, theirs) = (self.page(first), other.page(first));
+            let Some(own) = own.filter(|&own| theirs.is_none_or(|theirs| !std::ptr::eq(own, theirs))) else { continue };
+            let words: Vec<_> =
+                own.iter().enumerate().map(|(at, word)| word & !theirs.map_or(0, |it| it[at])).collect();
+            rows.extend(rows_of(&words).map(|row| (first + row) as u32));
+        }
+        rows
     }
 
     /// The bits of one block, if any is set.

@@ -8,19 +8,22 @@ use ashlar_kernel::{Lane, PAGE_ROWS, sorted_order};
 use super::model::FACTS;
 use super::{Attribute, View};
 use crate::Result;
-use crate::store::{Part, Segment};
+use crate::store::Segment;
 
 /// A segment of one block gains nothing.
 const FEW_ROWS: usize = 1024;
 
 impl View<'_> {
-    /// The live rows of `part`, which are the facts', in clustered order.
-    pub fn clustered(&self, part: &Part) -> Result<Part> {
-        let segment = &part.segment;
+    /// A segment of the facts, in clustered order.
+    pub fn clustered(&self, unsorted: Segment) -> Result<Segment> {
+        if unsorted.rows() <= FEW_ROWS {
+            return Ok(unsorted);
+        }
+        let segment = &unsorted;
         let (mut digits, mut space) = (Vec::new(), 1u64);
         for level in self.sort_levels(segment)? {
             // Past one row for each key there is nothing left to gather.
-            if segment.rows() <= FEW_ROWS || space >= segment.rows() as u64 {
+            if space >= segment.rows() as u64 {
                 break;
             }
             let coded = self.coded(FACTS, segment, &*self.cube.path(level)?)?;
@@ -35,7 +38,7 @@ impl View<'_> {
             digits.push((coded, among_siblings, radix as u32));
         }
         if space == 1 {
-            return Ok(part.clone());
+            return Ok(unsorted);
         }
         let pages: Vec<_> =
             (0..segment.rows()).step_by(PAGE_ROWS).map(|first| PAGE_ROWS.min(segment.rows() - first)).collect();
@@ -50,9 +53,7 @@ impl View<'_> {
             }
             keys.into_iter()
         })?;
-        let mut order = sorted_order(&keys, self.budget)?;
-        order.retain(|&row| !part.removed.contains(row as usize));
-        Ok(Segment::concat(&[segment], Some(&order), self.budget)?.into())
+        Segment::concat(&[segment], Some(&sorted_order(&keys, self.budget)?), self.budget)
     }
 
     /// Slices first, since a query reads one. Then the levels that have others beneath them, top down, since sorting by

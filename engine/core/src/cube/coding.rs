@@ -107,6 +107,11 @@ impl View<'_> {
         Stored::concat(&pages.iter().collect::<Vec<_>>(), None, self.budget)
     }
 
+    /// The values of `attributes` in the rows of a segment of the facts.
+    pub fn fact_columns(&self, segment: &Segment, attributes: &[Attribute]) -> Result<Vec<Stored>> {
+        self.columns(super::model::FACTS, segment, attributes)
+    }
+
     /// The values of `attributes` in the rows of a segment. All but its own columns come as codes of members.
     pub(super) fn columns(&self, source: usize, segment: &Segment, attributes: &[Attribute]) -> Result<Vec<Stored>> {
         let column = |&attribute: &Attribute| match attribute {

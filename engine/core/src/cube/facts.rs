@@ -1,10 +1,9 @@
 //! The retrieval of facts: keys, conditions and aggregates in, and states that can still be merged out.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
-use ashlar_kernel::{Aggregated, Digit, Part, Scan, Strategy, Zone};
+use ashlar_kernel::{Aggregated, Digit, Part, Predicate, Regrouping, Reservation, Scan, Strategy, Zone};
 
 use super::model::FACTS;
 use super::recipe::{Recipe, ScanStates};
@@ -27,30 +26,51 @@ pub(crate) struct Facts {
     pub keys: Vec<Attribute>,
     /// For each key, each location's code.
     pub codes: Vec<Vec<u32>>,
-    states: Aggregated,
-    recipes: Arc<Vec<Recipe>>,
-    /// Whether this is the grand total of a finer retrieval that had no locations.
-    unreached: bool,
-    _reservation: ashlar_kernel::Reservation,
+    pub from_rollup: bool,
+    pub(super) states: Aggregated,
+    pub(super) recipes: Arc<Vec<Recipe>>,
+    pub(super) _reservation: Reservation,
+}
+
+/// What a scan makes of the rows that its filter leaves.
+pub(super) struct ScanPlan<'a> {
+    pub keys: &'a [Attribute],
+    pub aggregates: &'a [Arc<Aggregate<Attribute>>],
+    /// Whether the states must be mergeable with those of a scan of other rows.
+    pub uniform: bool,
+    pub max_locations: u64,
+    pub strategy: Option<Strategy>,
 }
 
 impl View<'_> {
     pub fn facts(&self, request: &FactsRequest) -> Result<Facts> {
-        let filter = self.lower_all(request.conditions.iter().map(|condition| &condition.test))?;
-        let levels = request.keys.iter().map(|&key| self.level(key)).collect::<Result<Vec<_>>>()?;
-        let digits = request.keys.iter().map(|&key| self.digit(key, &filter.bounds)).collect::<Result<_>>()?;
-        let mut states = ScanStates::new(self);
-        let recipes = states.add_all(request.aggregates)?;
-        let row_count = states.counter(None);
-        let parts = self.parts(FACTS).zip(filter.predicates).enumerate().map(|(index, (part, filter))| Part {
+        if let Some(facts) = self.facts_from_rollup(request)? {
+            return Ok(facts);
+        }
+        let FactsRequest { keys, conditions, aggregates, max_locations, strategy } = *request;
+        let filter = self.lower_all(conditions.iter().map(|condition| &condition.test))?;
+        self.scan(
+            &ScanPlan { keys, aggregates, uniform: false, max_locations, strategy },
+            filter.predicates,
+            &filter.bounds,
+        )
+    }
+
+    /// Scans with a filter for each part, which holds the codes of some levels within `bounds`.
+    pub(super) fn scan(&self, plan: &ScanPlan, filters: Vec<Predicate>, bounds: &[(Attribute, Zone)]) -> Result<Facts> {
+        let ScanPlan { keys, aggregates, uniform, max_locations, strategy } = *plan;
+        let levels = keys.iter().map(|&key| self.level(key)).collect::<Result<Vec<_>>>()?;
+        let digits = keys.iter().map(|&key| self.digit(key, bounds)).collect::<Result<_>>()?;
+        let mut states = ScanStates::new(self, uniform);
+        let (recipes, row_count) = (states.add_all(aggregates)?, states.counter(None));
+        let parts = self.parts(FACTS).zip(filters).enumerate().map(|(index, (part, filter))| Part {
             filter,
             feeds: states.feeds.iter().map(|(_, feeds)| feeds[index].clone()).collect(),
             ..part.to_scan(levels.iter().map(|level| level.parts[index].key()).collect())
         });
-        let FactsRequest { max_locations, strategy, .. } = *request;
         let scan =
             Scan { parts: parts.collect(), digits, aggregates: states.states, row_count, max_locations, strategy };
-        Facts::new(self, request.keys, scan.run(self.budget)?, Arc::new(recipes), false)
+        Facts::new(self, keys, scan.run(self.budget)?, Arc::new(recipes))
     }
 
     /// The codes that `key` can have, given those that the filter leaves in the levels of its hierarchy.
@@ -67,25 +87,32 @@ impl View<'_> {
             }
             codes = codes.start.max(left.start)..codes.end.min(left.end);
         }
-        Ok(digit_of(codes))
+        Ok(Digit::from(codes.start..=codes.end.saturating_sub(1)))
     }
 }
 
-fn digit_of(codes: Range<u32>) -> Digit {
-    Digit::from(codes.start..=codes.end.saturating_sub(1))
-}
-
 impl Facts {
-    fn new(
-        view: &View,
-        keys: &[Attribute],
-        states: Aggregated,
-        recipes: Arc<Vec<Recipe>>,
-        unreached: bool,
-    ) -> Result<Self> {
+    fn new(view: &View, keys: &[Attribute], states: Aggregated, recipes: Arc<Vec<Recipe>>) -> Result<Self> {
         let _reservation = view.budget.reserve(states.locations() * keys.len() * 4)?;
         let codes = (0..keys.len()).map(|key| states.codes(key, view.budget)).collect::<Result<_, _>>()?;
-        Ok(Self { keys: keys.into(), codes, states, recipes, unreached, _reservation })
+        Ok(Self { keys: keys.into(), codes, from_rollup: false, states, recipes, _reservation })
+    }
+
+    /// Merges states that `recipes` describe into a grouping by `keys`.
+    pub(super) fn merged(
+        view: &View,
+        keys: &[Attribute],
+        sources: &[Regrouping],
+        recipes: &Arc<Vec<Recipe>>,
+        max_locations: u64,
+    ) -> Result<Self> {
+        let digits = keys.iter().map(|&key| view.digit(key, &[])).collect::<Result<Vec<_>>>()?;
+        Self::new(view, keys, Aggregated::regroup(sources, &digits, max_locations, view.budget)?, recipes.clone())
+    }
+
+    /// All of its locations, under their own keys.
+    pub(super) fn whole(&self) -> Regrouping<'_> {
+        Regrouping { from: &self.states, kept: None, codes: &self.codes }
     }
 
     pub fn locations(&self) -> usize {
@@ -99,21 +126,19 @@ impl Facts {
     /// The same facts at a coarser grouping, made from these states without a scan.
     pub fn coarsen(&self, view: &View, keys: &[Attribute], max_locations: u64) -> Result<Self> {
         let _reservation = view.budget.reserve(self.locations() * keys.len() * 4)?;
-        let (mut digits, mut codes) = (Vec::new(), Vec::new());
-        for &key in keys {
-            let own =
-                self.keys.iter().position(|own| own.is_beside(key)).expect("a finer grouping has every hierarchy");
-            digits.push(digit_of(0..view.dictionary(key)?.len() as u32));
-            codes.push(view.ancestors(self.keys[own], &self.codes[own], key)?);
-        }
-        let codes: Vec<_> = codes.iter().map(Vec::as_slice).collect();
-        let states = self.states.regroup(&digits, &codes, max_locations, view.budget)?;
-        Self::new(view, keys, states, self.recipes.clone(), self.locations() == 0)
+        let climb = |&key: &Attribute| {
+            let own = self.keys.iter().position(|own| own.decides(key)).expect("a finer grouping has every hierarchy");
+            view.ancestors(self.keys[own], &self.codes[own], key)
+        };
+        let codes = keys.iter().map(climb).collect::<Result<Vec<_>>>()?;
+        let facts =
+            Self::merged(view, keys, &[Regrouping { codes: &codes, ..self.whole() }], &self.recipes, max_locations)?;
+        Ok(Self { from_rollup: self.from_rollup, ..facts })
     }
 
     /// The value at each location of an aggregate that was asked for.
     pub fn values(&self, aggregate: &Aggregate<Attribute>, view: &View) -> Result<ArrayRef> {
-        if self.unreached {
+        if !self.states.is_reached() {
             return Ok(aggregate.over_nothing()?.to_array_of_size(self.locations())?);
         }
         let recipe = self.recipes.iter().find(|recipe| recipe.aggregate.identity == aggregate.identity);

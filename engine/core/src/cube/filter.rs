@@ -15,11 +15,11 @@ use datafusion::logical_expr::{BinaryExpr, Expr, Operator};
 use super::input::{RowWise, is_volatile};
 use super::model::FACTS;
 use super::view::Level;
-use super::{Attribute, View};
-use crate::Result;
-use crate::expr::Scalar;
+use super::{Attribute, CubeModel, Prefer, RowScope, View};
+use crate::expr::{self, Language, Params, Scalar};
 use crate::store::values::{from_lane, to_lane};
 use crate::store::{Segment, Stored};
+use crate::{Error, Result};
 
 /// One top-level `AND` term of a filter.
 pub(crate) struct Condition {
@@ -27,6 +27,24 @@ pub(crate) struct Condition {
     pub test: Scalar<Attribute>,
     /// The levels and columns that the text names.
     pub mentions: Vec<Attribute>,
+}
+
+impl Condition {
+    /// The conditions of a filter.
+    pub fn bind_all(filter: &str, cube: &CubeModel, language: &Language, params: &Params) -> Result<Vec<Arc<Self>>> {
+        let bind = |term| {
+            let (text, mut scope) = (params.spell(&term), RowScope::new(cube, Prefer::Levels, params));
+            let test = language.compile_condition(term, &mut scope).map_err(|error| match error {
+                Error::Query(message) if message.starts_with("there is no level") && !scope.mentioned.is_empty() => {
+                    Error::Query(format!("{message}; a text value goes in single quotes"))
+                }
+                other => other,
+            });
+            let test = test.map_err(|it| it.within(format_args!("in `{text}`")))?;
+            Ok(Arc::new(Self { text, test, mentions: scope.mentioned }))
+        };
+        expr::conjuncts(expr::parse(filter)?).into_iter().map(bind).collect()
+    }
 }
 
 /// A test, for the kernel.

@@ -33,7 +33,8 @@ pub(super) struct RowWise {
 
 impl Computed for RowWise {
     fn compute(&self, rows: &[u32]) -> Result<Lane, Stop> {
-        let values = self.scalar.evaluate(Stored::take_each(&self.columns, rows)?, rows.len())?;
+        let values = self.scalar.evaluate(Stored::take_each(&self.columns, rows)?, rows.len());
+        let values = values.map_err(|error| error.within(format_args!("with {}", self.scalar.input_names())))?;
         Ok(to_lane(&values).expect("only types that fit a lane are computed"))
     }
 }

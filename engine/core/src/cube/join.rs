@@ -34,7 +34,7 @@ impl View<'_> {
     pub(super) fn matches(&self, join: usize, segment: &Segment) -> Result<Arc<Vec<(u32, u32)>>> {
         let (source, table) = (&self.cube.sources[join], self.table(join));
         let name = format!("matches of {:?} in {}", source.on, source.table);
-        segment.cache.get_or_build(&name, &[table.stamp], self.budget, || {
+        segment.cache.get_or_build(&name, &[table.into()], self.budget, || {
             let (keys, finder) = (self.foreign_keys(join, segment)?, KeyFinder::new(&table.schema, &table.parts));
             let found = self.budget.pool().map_each(keys.distinct.rows().chunks(PAGE_ROWS), |rows| {
                 self.budget.check()?;
@@ -57,7 +57,7 @@ impl View<'_> {
         self.parts(FACTS).zip(filters).map(|(part, filter)| part.select(filter, self.budget)).collect()
     }
 
-    pub fn check_required_joins(&self) -> Result<()> {
+    pub(super) fn check_required_joins(&self) -> Result<()> {
         for (join, source) in self.cube.sources.iter().enumerate().filter(|(_, source)| source.required) {
             let unmatched = self.unmatched(join)?;
             let Some((part, rows)) = self.parts(FACTS).zip(&unmatched).find(|(_, rows)| !rows.is_empty()) else {

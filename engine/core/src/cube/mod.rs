@@ -9,9 +9,11 @@ mod filter;
 mod general;
 mod input;
 mod join;
+mod matching;
 mod members;
 mod model;
 mod recipe;
+mod rollup;
 mod scope;
 mod view;
 
@@ -19,5 +21,6 @@ pub(crate) use facts::{Facts, FactsRequest};
 pub(crate) use filter::Condition;
 pub(crate) use members::{Members, select};
 pub(crate) use model::{Attribute, CubeModel};
+pub(crate) use rollup::Rollup;
 pub(crate) use scope::{Prefer, RowScope};
 pub(crate) use view::View;

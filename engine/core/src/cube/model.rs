@@ -7,7 +7,7 @@ use ashlar_dsl::{Cube, Hierarchy, Join, Level, same_name};
 use datafusion::common::ScalarValue;
 
 use super::scope::{Names, Prefer, RowScope};
-use crate::expr::{Language, Params, Scalar, date_part};
+use crate::expr::{Language, Params, Scalar, date_part, is_part_of_column};
 use crate::store::TableSchema;
 use crate::types::{self, type_name};
 use crate::{Error, Result, names};
@@ -17,6 +17,7 @@ pub(crate) struct CubeModel {
     /// The facts, and then each join.
     pub sources: Vec<Source>,
     pub hierarchies: Vec<HierarchyModel>,
+    pub rollups: Vec<super::Rollup>,
     pub(super) names: Names,
 }
 
@@ -70,6 +71,8 @@ pub(super) struct Path {
     pub sort_by: Option<Scalar<Attribute>>,
     /// The sources and columns that it and the paths above it read, each once.
     pub columns: Vec<(usize, usize)>,
+    /// Whether evaluating it can fail on some row, as a cast can.
+    pub may_fail: bool,
 }
 
 impl Attribute {
@@ -93,6 +96,11 @@ impl Attribute {
     /// Another level of the same hierarchy.
     pub fn at_depth(self, depth: usize) -> Self {
         if let Self::Level { hierarchy, .. } = self { Self::Level { hierarchy, depth } } else { self }
+    }
+
+    /// Whether a member of this level has only one of `other`: whether that is this level, or one above it.
+    pub fn decides(self, other: Self) -> bool {
+        self.is_beside(other) && self.depth() >= other.depth()
     }
 
     /// Whether both are in one hierarchy. A column is a hierarchy of its own.
@@ -127,7 +135,9 @@ impl Path {
                 columns.push((source, column));
             }
         }
-        Self { key, parent, value, sort_by, columns }
+        let may_fail =
+            [&value].into_iter().chain(&sort_by).any(|it| it.as_input().is_none() && !is_part_of_column(&it.expr));
+        Self { key, parent, value, sort_by, columns, may_fail }
     }
 }
 
@@ -137,6 +147,7 @@ impl CubeModel {
             definition: definition.clone(),
             sources: Vec::new(),
             hierarchies: Vec::new(),
+            rollups: Vec::new(),
             names: Names::default(),
         };
         let blame = |keys: &[&str], error: Error| error.in_model(&[&["cubes", &definition.name], keys].concat());

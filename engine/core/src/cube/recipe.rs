@@ -31,6 +31,8 @@ pub(super) struct Recipe {
 /// Collects the feeds and the states of one scan.
 pub(super) struct ScanStates<'a> {
     view: &'a View<'a>,
+    /// Whether to lay the states out alike whatever the values are, so that those of different scans can be merged.
+    uniform: bool,
     /// What tells the feeds apart, and each for every part.
     pub feeds: Vec<(Vec<Option<Expr>>, Vec<Feed>)>,
     pub states: Vec<(State, usize)>,
@@ -39,8 +41,8 @@ pub(super) struct ScanStates<'a> {
 }
 
 impl<'a> ScanStates<'a> {
-    pub fn new(view: &'a View<'a>) -> Self {
-        Self { view, feeds: Vec::new(), states: Vec::new(), counters: Vec::new() }
+    pub fn new(view: &'a View<'a>, uniform: bool) -> Self {
+        Self { view, uniform, feeds: Vec::new(), states: Vec::new(), counters: Vec::new() }
     }
 
     /// Adds what `aggregates` need. Counts come last, since a sum may have made them already.
@@ -88,8 +90,9 @@ impl<'a> ScanStates<'a> {
         let feed = self.feed(filter, identity, &arguments)?;
         recipe.argument = types().next().cloned().unwrap_or(DataType::Null);
         let stored_rows: usize = self.view.parts(FACTS).map(|part| part.segment.rows()).sum();
-        recipe.wide = arguments.iter().any(|it| u128::from(it.magnitude()) * stored_rows as u128 > i64::MAX as u128);
-        recipe.skips_rows = filter.is_some() || arguments.iter().any(|argument| argument.nullable);
+        recipe.wide = self.uniform
+            || arguments.iter().any(|it| u128::from(it.magnitude()) * stored_rows as u128 > i64::MAX as u128);
+        recipe.skips_rows = self.uniform || filter.is_some() || arguments.iter().any(|argument| argument.nullable);
         let state = match native {
             Native::Count => State::Count,
             Native::CountDistinct => State::Distinct(arguments[0].zone),
@@ -100,7 +103,7 @@ impl<'a> ScanStates<'a> {
             Native::Quantile(_) => State::Values,
             Native::Statistic(_) => State::Moments { floats },
         };
-        let counts = state.counts() && arguments.iter().all(|argument| !argument.nullable);
+        let counts = state.counts() && !self.uniform && arguments.iter().all(|argument| !argument.nullable);
         let state = self.state(state, feed);
         self.counters.extend(counts.then(|| (filter.map(|filter| filter.expr.clone()), state)));
         Ok(Recipe { native: Some(native), state, ..recipe })
@@ -151,6 +154,10 @@ impl<'a> ScanStates<'a> {
 }
 
 impl Recipe {
+    pub fn is_native(&self) -> bool {
+        self.native.is_some()
+    }
+
     /// The aggregate's value at each location.
     pub fn values(&self, states: &Aggregated, budget: &Budget) -> Result<ArrayRef> {
         let Some(native) = self.native else {

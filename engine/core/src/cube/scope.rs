@@ -1,6 +1,7 @@
 //! The names of a cube's levels and columns, and which wins where both have one.
 
 use arrow::datatypes::FieldRef;
+use ashlar_dsl::same_name;
 use hashbrown::HashMap;
 
 use super::model::{FACTS, HierarchyModel, Source};
@@ -77,6 +78,14 @@ impl CubeModel {
     }
 
     fn unknown(&self, name: &str, prefer: Prefer) -> Error {
+        if self.definition.measures.keys().any(|measure| same_name(measure, name)) {
+            let advice = "show it among the measures, or test it with `having`";
+            return Error::Query(format!("`{name}` is a measure, where a level or a column must be; {advice}"));
+        }
+        if let Some(hierarchy) = self.hierarchies.iter().find(|hierarchy| same_name(&hierarchy.name, name)) {
+            let levels: Vec<_> = hierarchy.attributes().map(|level| self.display_name(level)).collect();
+            return Error::Query(format!("`{name}` is a hierarchy; name one of its levels: {}", levels.join(", ")));
+        }
         let only_columns = prefer == Prefer::OnlyColumns;
         let levels = self.hierarchies.iter().flat_map(HierarchyModel::attributes).filter(|_| !only_columns);
         let columns = self.sources.iter().flat_map(|source| source.schema.columns.fields()).map(|it| it.name().clone());

@@ -19,8 +19,10 @@ pub(crate) struct View<'a> {
     pub cube: &'a CubeModel,
     pub snapshot: &'a Snapshot,
     pub budget: &'a Budget,
+    /// The place of the facts in the snapshot.
+    pub(super) facts_table: usize,
     /// The levels met so far, by source and path, whether or not the table's cache would keep them.
-    levels: Mutex<HashMap<(usize, String), Arc<Level>>>,
+    pub(super) levels: Mutex<HashMap<(usize, String), Arc<Level>>>,
 }
 
 /// A level over all parts of a table.
@@ -51,7 +53,13 @@ impl LevelPart {
 
 impl<'a> View<'a> {
     pub fn new(cube: &'a CubeModel, snapshot: &'a Snapshot, budget: &'a Budget) -> Self {
-        Self { cube, snapshot, budget, levels: Mutex::default() }
+        Self {
+            cube,
+            snapshot,
+            budget,
+            facts_table: cube.sources.first().map_or(0, |facts| facts.table),
+            levels: Mutex::default(),
+        }
     }
 
     /// The same cube and snapshot, under another budget.
@@ -59,10 +67,23 @@ impl<'a> View<'a> {
         View { budget, levels: Mutex::new(self.levels.lock().clone()), ..*self }
     }
 
-    /// Codes every level now rather than in the first query, and checks the required joins.
+    /// Codes every level and builds every rollup now, rather than in the first query.
     pub fn prepare(&self) -> Result<()> {
+        self.cube
+            .hierarchies
+            .iter()
+            .flat_map(|it| it.attributes())
+            .try_for_each(|level| self.level(level).map(drop))?;
+        self.prepare_rollups()
+    }
+
+    /// Checks that each fact has a match in the required joins, and a member in every level.
+    pub fn check(&self) -> Result<()> {
         self.check_required_joins()?;
-        self.cube.hierarchies.iter().flat_map(|it| it.attributes()).try_for_each(|level| self.level(level).map(drop))
+        for path in self.cube.hierarchies.iter().flat_map(|hierarchy| &hierarchy.paths).filter(|path| path.may_fail) {
+            self.parts(FACTS).try_for_each(|part| self.coded(FACTS, &part.segment, path).map(drop))?;
+        }
+        Ok(())
     }
 
     /// What the codes of a level stand for. Some of these members may have no facts.
@@ -138,8 +159,8 @@ impl<'a> View<'a> {
         pick(&values, self.ancestors(from, &all, to)?)
     }
 
-    pub(super) fn table(&self, source: usize) -> &'a TableState {
-        &self.snapshot.tables[self.cube.sources[source].table]
+    pub(super) fn table(&self, source: usize) -> &'a Arc<TableState> {
+        &self.snapshot.tables[if source == FACTS { self.facts_table } else { self.cube.sources[source].table }]
     }
 
     /// The parts of a source. A joined table's last part is the row of nulls that facts without a match get.
@@ -167,7 +188,7 @@ impl<'a> View<'a> {
     /// What a path's codes for `source` are cached under, and the states of the joined tables that they depend on.
     pub(super) fn cache_key(&self, source: usize, path: &Path) -> (String, Vec<Stamp>) {
         let joins = path.columns.iter().flat_map(|&(owner, _)| self.cube.route(source, owner));
-        (format!("{} at {source}", path.key), joins.map(|join| self.table(join).stamp).collect())
+        (format!("{} at {source}", path.key), joins.map(|join| self.table(join).into()).collect())
     }
 
     /// Each segment has members of its own. This gathers them into one list, and maps the segments' codes to it.

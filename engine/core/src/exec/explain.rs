@@ -1,7 +1,5 @@
 //! Tells people about a plan: all of it for `explain`, and one retrieval when it breaks a limit.
 
-use ashlar_kernel::Budget;
-
 use super::Execution;
 use super::limits::Room;
 use crate::cube::{Attribute, View};
@@ -57,7 +55,7 @@ impl Execution<'_> {
 
     /// Runs `work` on the same cube and snapshot. If the query's budget has been stopped, it gets a new one.
     fn unstopped<T>(&self, work: impl FnOnce(&View) -> Result<T>) -> Result<T> {
-        let fresh = Budget::unlimited(self.engine.0.pool.clone());
+        let fresh = self.engine.core.unlimited();
         work(&self.view.with_budget(if self.view.budget.check().is_ok() { self.view.budget } else { &fresh }))
     }
 
@@ -76,8 +74,16 @@ impl Execution<'_> {
             measures: retrieval.measures.clone(),
             reads: retrieval.finer.into_iter().collect(),
             at_most: self.at_most(index, view)?,
+            rollup: self.by_rollup(index, view)?,
             outcome: self.outcomes[index],
         })
+    }
+
+    fn by_rollup(&self, index: usize, view: &View) -> Result<bool> {
+        let crate::plan::Retrieval { keys, conditions, aggregates, finer, .. } = &self.plan.retrievals[index];
+        let request =
+            crate::cube::FactsRequest { keys, conditions, aggregates, max_locations: u64::MAX, strategy: None };
+        finer.map_or_else(|| view.has_rollup_for(&request), |finer| self.by_rollup(finer, view))
     }
 
     fn at_most(&self, index: usize, view: &View) -> Result<u64> {

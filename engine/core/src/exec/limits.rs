@@ -46,7 +46,7 @@ impl Limits {
     pub fn enforced(&self, engine: &Engine, halt: Halt) -> Budget {
         let max_bytes = self.memory.and_then(|(bytes, _)| bytes.try_into().ok()).unwrap_or(usize::MAX);
         let deadline = self.time.and_then(|(time, _)| Instant::now().checked_add(time));
-        Budget::new(engine.0.pool.clone(), engine.0.memory.clone(), max_bytes, deadline, halt)
+        Budget::new(engine.core.pool.clone(), engine.core.memory.clone(), max_bytes, deadline, halt)
     }
 
     /// A budget that only `halt` and the engine's pool can stop.
@@ -71,9 +71,8 @@ impl Limits {
                 Error::MemoryLimit { max_bytes, set_by: Some(set_by) }
             }
             (Some(Stop::PoolExhausted | Stop::Memory), ..) => {
-                Error::MemoryLimit { max_bytes: engine.0.memory.capacity() as u64, set_by: None }
+                Error::MemoryLimit { max_bytes: engine.core.memory.capacity() as u64, set_by: None }
             }
-            (Some(failure @ Stop::Failed(_)), ..) => failure.clone().into(),
             _ => error,
         }
     }

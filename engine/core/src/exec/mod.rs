@@ -69,12 +69,13 @@ impl<'a> Execution<'a> {
         let (retrieval, start) = (&self.plan.retrievals[index], Instant::now());
         let room = self.limits.room(self.stats.locations);
         let (keys, max_locations) = (&retrieval.keys, room.map_or(u64::MAX, |room| room.locations));
+        let span = tracing::debug_span!("retrieval", index, locations = tracing::field::Empty).entered();
         self.outcomes[index] = Outcome::Stopped;
         let facts = match retrieval.finer {
             Some(finer) => earlier[finer].coarsen(self.view, keys, max_locations),
             None => {
                 let (conditions, aggregates, strategy) =
-                    (&retrieval.conditions, &retrieval.aggregates, self.engine.0.tuning.strategy);
+                    (&retrieval.conditions, &retrieval.aggregates, self.engine.core.tuning.strategy);
                 self.view.facts(&FactsRequest { keys, conditions, aggregates, max_locations, strategy })
             }
         };
@@ -84,10 +85,16 @@ impl<'a> Execution<'a> {
         };
         let locations = facts.locations() as u64;
         self.outcomes[index] = Outcome::Done { locations, elapsed: start.elapsed() };
+        span.record("locations", locations);
         self.stats.locations += locations;
         self.stats.rows_scanned += facts.rows_scanned();
         let levels = keys.iter().flat_map(|key| key.path()).map(|level| self.view.cube.display_name(level)).collect();
-        self.stats.retrievals.push(RetrievalStats { kind: RetrievalKind::Facts, levels, locations, rollup: false });
+        self.stats.retrievals.push(RetrievalStats {
+            kind: RetrievalKind::Facts,
+            levels,
+            locations,
+            rollup: facts.from_rollup,
+        });
         Ok(facts)
     }
 }

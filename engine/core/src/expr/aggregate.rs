@@ -12,7 +12,7 @@ use datafusion::physical_expr::PhysicalSortExpr;
 use datafusion::physical_expr::aggregate::{AggregateFunctionExpr, LoweredAggregateBuilder};
 
 use super::Scalar;
-use super::language::{Planned, simplifier};
+use super::language::{Planned, changing_function, simplifier};
 use super::scalar::{batch, execution_props};
 use crate::store::values::fits_lane;
 use crate::types::{normal_type, type_name};
@@ -71,7 +71,9 @@ impl<I: Clone> Aggregate<I> {
         let native = native(&name, &call, &arguments);
         let first = arguments.first().map_or(DataType::Null, |argument| argument.data_type.clone());
 
-        if matches!(&*name, "sum" | "avg" | "median" | "percentile_cont") && !first.is_numeric() && !first.is_temporal()
+        if matches!(&*name, "sum" | "avg" | "median" | "percentile_cont")
+            && !first.is_numeric()
+            && !matches!(first, DataType::Duration(_) | DataType::Interval(_))
         {
             return Err(Error::Query(format!("`{text}` needs numbers, not {}", type_name(&first))));
         }
@@ -106,6 +108,11 @@ impl<I: Clone> Aggregate<I> {
             (None, Some(general)) => general.function.create_accumulator()?.evaluate()?.cast_to(&self.data_type)?,
             _ => ScalarValue::try_new_null(&self.data_type)?,
         })
+    }
+
+    /// Whether the same rows always give the same value, as they don't with `now()`.
+    pub fn is_steady(&self) -> bool {
+        changing_function(&self.identity).is_none()
     }
 
     /// Everything that it reads, some maybe twice.

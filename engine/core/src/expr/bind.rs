@@ -95,7 +95,9 @@ impl<I: Clone + PartialEq> Bindings<I> {
     /// Adds to a type error the values that made its columns text.
     pub fn explain(&self, error: Error) -> Error {
         match error {
-            Error::Query(message) if !self.notes.is_empty() => {
+            Error::Query(message)
+                if !self.notes.is_empty() && ["text", "Utf8"].iter().any(|it| message.contains(it)) =>
+            {
                 Error::Query(format!("{message}; {}", self.notes.join("; ")))
             }
             other => other,
@@ -151,8 +153,11 @@ impl<S: Scope> Binder<'_, S> {
     }
 }
 
-/// A number as a decimal, if it has a fraction and more digits than a float would keep.
+/// A number as a decimal, if it is too large for an integer, or has more digits than a float would keep.
 fn beyond_a_float(digits: &str) -> Option<ScalarValue> {
+    if !digits.contains(['.', 'e', 'E']) && digits.parse::<u64>().is_ok_and(|whole| whole > 1 << 63) {
+        return super::comparison::decimal(digits);
+    }
     let significant = digits.trim_start_matches(['0', '.']).trim_end_matches('0');
     let kept = || digits.parse::<f64>().is_ok_and(|float| float.to_string() == digits.trim_end_matches('0'));
     (digits.contains('.') && significant.len() > 16 && !kept()).then(|| super::comparison::decimal(digits)).flatten()

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use arrow::array::{Array, AsArray, Int64Array};
 use arrow::datatypes::{DataType, Date32Type, TimestampMicrosecondType};
 use ashlar_dsl::DatePart;
-use datafusion::common::exec_datafusion_err;
-use datafusion::logical_expr::{ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility};
+use datafusion::logical_expr::{
+    ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
+};
 use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
@@ -30,6 +31,11 @@ pub(crate) fn date_part<I: Clone>(date: &Scalar<I>, part: DatePart, zone: &str) 
     let name = format!("{part:?} in {zone}");
     let (zone, from, signature) = (zone.into(), date.data_type.clone(), Signature::any(1, Volatility::Immutable));
     date.with_expr(ScalarUDF::new_from_impl(Part { name, part, zone, from, signature }).call(vec![date.expr.clone()]))
+}
+
+/// Whether `expr` is a part of a bare column, which any value has.
+pub(crate) fn is_part_of_column(expr: &Expr) -> bool {
+    matches!(expr, Expr::ScalarFunction(call) if call.func.inner().is::<Part>() && call.args[0].try_as_col().is_some())
 }
 
 fn time_zone(name: &str) -> Result<TimeZone> {
@@ -91,13 +97,11 @@ impl ScalarUDFImpl for Part {
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> datafusion::error::Result<ColumnarValue> {
         let (values, zone) =
             (exact_cast(call.args[0].to_array(call.number_rows)?, &self.from)?, time_zone(&self.zone)?);
-        let part = |time: Option<DateTime>| {
-            time.map(|time| part_of(time, self.part))
-                .ok_or_else(|| exec_datafusion_err!("a date is past the year 9999"))
-        };
+        // A date past the year 9999, such as a database's "infinity", has no parts.
+        let part = |time: Option<DateTime>| time.map(|time| part_of(time, self.part));
         let parts: Int64Array = match values.as_primitive_opt::<Date32Type>() {
-            Some(dates) => dates.try_unary(|days| part(civil_date(days)))?,
-            None => values.as_primitive::<TimestampMicrosecondType>().try_unary(|it| part(civil_time(it, &zone)))?,
+            Some(dates) => dates.unary_opt(|days| part(civil_date(days))),
+            None => values.as_primitive::<TimestampMicrosecondType>().unary_opt(|it| part(civil_time(it, &zone))),
         };
         Ok(ColumnarValue::Array(Arc::new(parts) as Arc<dyn Array>))
     }

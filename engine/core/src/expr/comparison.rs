@@ -1,14 +1,18 @@
-//! Comparisons between exact numbers and floats.
+//! Comparisons of unlike types, where DataFusion's coercion would give an answer that nobody meant.
 //!
-//! `534.70` is a float to the parser, and DataFusion would compare a decimal with the binary fraction nearest to it. Here
-//! a constant is compared as it was written, and any other float is compared as a float.
+//! `534.70` is a float to the parser, and DataFusion would compare a decimal with the binary fraction nearest to it.
+//! It would compare a date with the 2024 that an unquoted `2026-01-01` comes to, and drop the time from a text to
+//! compare that with a date.
 
 use arrow::datatypes::DataType;
+use ashlar_dsl::ColumnType;
 use datafusion::common::tree_node::Transformed;
-use datafusion::common::{DFSchema, ScalarValue};
+use datafusion::common::{DFSchema, ScalarValue, plan_err};
 use datafusion::error::Result;
 use datafusion::logical_expr::expr::InList;
 use datafusion::logical_expr::{Between, BinaryExpr, Case, Expr, ExprSchemable, cast, lit};
+
+use crate::types::{arrow_type, type_name};
 
 /// Rewrites one node, whose children are done.
 pub(super) fn rewrite(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
@@ -22,6 +26,21 @@ pub(super) fn rewrite(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<E
         _ => return Ok(Transformed::no(expr)),
     };
     let types = operands.iter().map(|operand| operand.get_type(schema)).collect::<Result<Vec<_>>>()?;
+    if let Some(time) = types.iter().find(|it| matches!(it, DataType::Date32 | DataType::Timestamp(..))) {
+        if types.iter().any(DataType::is_numeric) {
+            return plan_err!(
+                "a {} can't be compared with a number; write it in quotes, as in '2027-01-31'",
+                type_name(time)
+            );
+        }
+        let has_time = |it: &&mut Expr| {
+            it.as_literal().and_then(|it| it.try_as_str().flatten()).is_some_and(|it| it.contains(':'))
+        };
+        for operand in operands.into_iter().filter(has_time) {
+            *operand = cast(std::mem::take(operand), arrow_type(ColumnType::Timestamp));
+        }
+        return Ok(Transformed::yes(expr));
+    }
     if !types.iter().any(DataType::is_decimal) {
         return Ok(Transformed::no(expr));
     }

@@ -68,6 +68,18 @@ impl Language {
         self.aggregates.contains_key(name) && !self.scalars.contains_key(name)
     }
 
+    /// Fails unless a function is called `name`. SQL's own forms, such as `extract`, are not calls.
+    pub fn check_known(&self, name: &str) -> Result<()> {
+        let known = self.scalars.keys().chain(self.aggregates.keys()).chain(self.higher_order.keys());
+        let is_known =
+            [self.scalars.contains_key(name), self.aggregates.contains_key(name), self.higher_order.contains_key(name)];
+        if is_known.contains(&true) {
+            Ok(())
+        } else {
+            Err(crate::names::unknown("function", name, known.collect::<std::collections::BTreeSet<_>>()))
+        }
+    }
+
     /// Compiles an expression that gives a value for each row of its inputs.
     pub fn compile<S: Scope>(&self, expr: ast::Expr, scope: &mut S) -> Result<Scalar<S::Input>> {
         self.plan(expr, scope, |planned| planned.scalar(planned.expr.clone()))
@@ -133,7 +145,7 @@ impl Language {
 }
 
 /// The name of a function in `expr` whose value depends on more than its arguments.
-fn changing_function(expr: &Expr) -> Option<String> {
+pub(super) fn changing_function(expr: &Expr) -> Option<String> {
     let mut found = None;
     let _ = expr.exists(|expr| {
         if let Expr::ScalarFunction(call) = expr

@@ -88,6 +88,11 @@ impl<I: Clone> Scalar<I> {
         self.expr.try_as_col().map(|column| self.input_of(column))
     }
 
+    /// Its inputs, for a message.
+    pub fn input_names(&self) -> String {
+        self.schema.fields().iter().map(|field| format!("`{}`", field.name())).collect::<Vec<_>>().join(", ")
+    }
+
     /// The type of a part of this expression.
     pub fn type_of(&self, part: &Expr) -> Result<DataType> {
         Ok(part.get_type(&self.schema)?)

@@ -149,7 +149,7 @@ impl Scope for MeasureScope<'_> {
 
     fn call(&mut self, function: &str, call: &ast::Function) -> Result<Option<(Term, FieldRef)>> {
         if !self.language.is_aggregate(function) {
-            return Ok(None);
+            return self.language.check_known(function).map(|()| None);
         }
         let aggregate =
             self.language.compile_aggregate(call, &mut RowScope::new(self.cube, Prefer::FactColumns, self.params))?;
@@ -168,7 +168,7 @@ impl Scope for MeasureScope<'_> {
 }
 
 /// Checks every measure of a cube, as far as can be done without the values of params.
-pub(crate) fn check_measures(cube: &CubeModel, language: &Language) -> Result<()> {
+pub(super) fn check_measures(cube: &CubeModel, language: &Language) -> Result<()> {
     let params = Params::NONE;
     let mut scope = MeasureScope::new(cube, language, &params);
     for index in 0..cube.definition.measures.len() {

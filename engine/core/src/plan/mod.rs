@@ -1,12 +1,14 @@
 //! From a query to its retrievals. The plan is what `explain` prints, and what the limits count.
 
+mod cubes;
 mod measure;
 mod query;
 
 use std::sync::Arc;
 
 use ashlar_dsl::GetAggregatesQuery;
-pub(crate) use measure::{Measure, Term, check_measures};
+pub(crate) use cubes::bind_cubes;
+pub(crate) use measure::{Measure, Term};
 pub(crate) use query::BoundQuery;
 
 use crate::Result;
@@ -47,5 +49,5 @@ impl Plan {
 
 /// Whether each location of `fine` lies within one of `coarse`.
 fn refines(fine: &[Attribute], coarse: &[Attribute]) -> bool {
-    coarse.iter().all(|key| fine.iter().any(|own| own.is_beside(*key) && own.depth() >= key.depth()))
+    coarse.iter().all(|key| fine.iter().any(|own| own.decides(*key)))
 }

@@ -9,7 +9,7 @@ use datafusion::logical_expr::lit;
 
 use super::Measure;
 use super::measure::MeasureScope;
-use crate::cube::{Attribute, Condition, Prefer, RowScope, View};
+use crate::cube::{Attribute, Condition, CubeModel, Prefer, View};
 use crate::expr::{self, Language, Params, ast};
 use crate::names::{excerpt, find, unquoted};
 use crate::{Error, Result};
@@ -42,22 +42,8 @@ impl BoundQuery {
         let cube = view.cube;
         let (filter, listed) = query.filter.as_ref().map(|filter| filter.to_sql()).unzip();
         let params = Params { named: Some(&query.params), listed: listed.as_deref().unwrap_or_default() };
-        let mut conditions = Vec::new();
-        for term in filter.as_deref().map(expr::parse).transpose()?.into_iter().flat_map(expr::conjuncts) {
-            let (text, mut scope) = (params.spell(&term), RowScope::new(cube, Prefer::Levels, &params));
-            let test =
-                language.compile_condition(term, &mut scope).map_err(|it| it.within(format_args!("in `{text}`")))?;
-            conditions.push(Arc::new(Condition { text, test, mentions: scope.mentioned }));
-        }
-
-        let mut axes: Vec<Attribute> = Vec::new();
-        for name in &query.by {
-            let level = cube.resolve(unquoted(name), Prefer::Levels)?;
-            match axes.iter_mut().find(|axis| axis.is_beside(level)) {
-                Some(axis) => *axis = level.max(*axis),
-                None => axes.push(level),
-            }
-        }
+        let conditions = filter.map(|filter| Condition::bind_all(&filter, cube, language, &params)).transpose()?;
+        let (mut conditions, mut axes) = (conditions.unwrap_or_default(), bind_axes(&query.by, cube)?);
         for hierarchy in cube.hierarchies.iter().filter(|hierarchy| hierarchy.definition.slicing) {
             match hierarchy.top() {
                 top if axes.iter().any(|axis| axis.is_beside(top)) => {}
@@ -99,8 +85,21 @@ impl BoundQuery {
     }
 }
 
+/// The deepest level that `by` names in each hierarchy, in order of first mention.
+pub(super) fn bind_axes(by: &[String], cube: &CubeModel) -> Result<Vec<Attribute>> {
+    let mut axes: Vec<Attribute> = Vec::new();
+    for name in by {
+        let level = cube.resolve(unquoted(name), Prefer::Levels)?;
+        match axes.iter_mut().find(|axis| axis.is_beside(level)) {
+            Some(axis) => *axis = level.max(*axis),
+            None => axes.push(level),
+        }
+    }
+    Ok(axes)
+}
+
 /// Binds a measure's name, or an expression with or without `as name`.
-fn bind_measure(text: &str, scope: &mut MeasureScope) -> Result<(String, Arc<Measure>)> {
+pub(super) fn bind_measure(text: &str, scope: &mut MeasureScope) -> Result<(String, Arc<Measure>)> {
     if let Some(index) = scope.find(unquoted(text)) {
         return scope.of_cube(index).map(|(name, measure)| (name.into(), measure));
     }

@@ -47,6 +47,7 @@ impl Explanation {
         }
         let reads: Vec<_> = retrieval.reads.iter().map(|index| format!("retrieval {}", index + 1)).collect();
         detail("reads", &reads.join(", "))?;
+        detail("served by", if retrieval.rollup { "a rollup" } else { "" })?;
         detail("computes", &retrieval.computes.join(", "))?;
         detail("needed by", &retrieval.measures.join(", "))?;
         detail("at most", &self.bound(retrieval.at_most, LocationLimit::Intermediate))?;

@@ -113,6 +113,7 @@ fn retrieval(retrieval: &PlannedRetrieval) -> Json {
         "conditions": retrieval.conditions,
         "computes": retrieval.computes,
         "measures": retrieval.measures,
+        "rollup": retrieval.rollup,
         "reads": retrieval.reads,
         "at_most": retrieval.at_most,
     });

@@ -68,6 +68,10 @@ impl<'a> Fields<'a> {
             .map_err(|_| Error::Query(format!("`{name}` must be {}, not {}", T::NAME, excerpt(json))))
     }
 
+    pub(super) fn require<T: Field<'a>>(&mut self, name: &'static str) -> Result<T> {
+        self.take(name)?.ok_or_else(|| missing(name))
+    }
+
     pub(super) fn take_params(&mut self) -> Result<IndexMap<String, Value>> {
         let read = |(name, json): (String, &RawValue)| match value_from_json(json.get()) {
             Ok(value) => Ok((name, value)),
@@ -88,10 +92,10 @@ impl<'a> Fields<'a> {
     /// Refuses any field that wasn't taken.
     pub(super) fn finish(self) -> Result<()> {
         let Some(name) = self.left.keys().next() else { return Ok(()) };
-        Err(Error::Query(format!(
-            "`{}` is no field of this op; its fields are {}",
-            excerpt(name),
-            self.known.join(", ")
-        )))
+        Err(Error::Query(format!("`{}` is no field here; the fields are {}", excerpt(name), self.known.join(", "))))
     }
+}
+
+pub(super) fn missing(name: &str) -> Error {
+    Error::Query(format!("`{name}` is missing"))
 }

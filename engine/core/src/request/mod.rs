@@ -3,6 +3,7 @@
 //! Every request gets exactly one answer, however faulty it is. An op reads all of its fields before it acts, so a
 //! request that is refused has changed nothing.
 
+mod changes;
 mod fields;
 mod value;
 
@@ -10,6 +11,7 @@ use std::io::{self, BufRead, Read, Write};
 
 use ashlar_dsl::{Context, Filter, GetAggregatesQuery};
 
+use crate::names::excerpt;
 use crate::render::Bytes;
 use crate::{Cells, Error, Result, Session};
 use fields::Fields;
@@ -19,7 +21,8 @@ const MAX_REQUEST_BYTES: usize = 256 << 20;
 
 type Op = fn(&mut Session, Fields<'_>) -> Result<Answer>;
 
-const OPS: &[(&str, Op)] = &[("query", query), ("explain", explain), ("set", set), ("describe", describe)];
+const OPS: &[(&str, Op)] =
+    &[("query", query), ("explain", explain), ("set", set), ("describe", describe), ("commit", commit), ("sync", sync)];
 
 enum Answer {
     /// A result, of which the first `show` rows are streamed.
@@ -33,7 +36,7 @@ enum Answer {
 impl Session {
     /// Answers a JSON request, such as `{"op": "query", "by": ["city"]}`, with one line of JSON, and flushes `out`.
     ///
-    /// The ops are `query`, `explain`, `set` and `describe`. A request that fails is answered with its
+    /// The ops are `query`, `explain`, `set`, `describe`, `commit` and `sync`. A request that fails is answered with its
     /// [error](Error::to_json), so this fails only if `out` does.
     pub fn answer(&mut self, request: &str, out: impl Write) -> io::Result<()> {
         write_answer(self.perform(request.as_bytes()), out)
@@ -85,13 +88,13 @@ fn write_answer(answer: Result<Answer>, mut out: impl Write) -> io::Result<()> {
 }
 
 fn query(session: &mut Session, fields: Fields<'_>) -> Result<Answer> {
-    let (query, show) = read_query(fields)?;
-    Ok(Answer::Rows { cells: session.execute(&query)?, show })
+    let (query, supposing, show) = read_query(session, fields)?;
+    Ok(Answer::Rows { cells: supposing.as_ref().unwrap_or(session).execute(&query)?, show })
 }
 
 fn explain(session: &mut Session, fields: Fields<'_>) -> Result<Answer> {
-    let (query, _) = read_query(fields)?;
-    Ok(Answer::Json(session.explain(&query)?.to_json()))
+    let (query, supposing, _) = read_query(session, fields)?;
+    Ok(Answer::Json(supposing.as_ref().unwrap_or(session).explain(&query)?.to_json()))
 }
 
 fn set(session: &mut Session, mut fields: Fields<'_>) -> Result<Answer> {
@@ -106,8 +109,23 @@ fn describe(session: &mut Session, fields: Fields<'_>) -> Result<Answer> {
     Ok(Answer::Json(session.engine().describe()?.to_json()))
 }
 
-/// Reads a query, and how many of its rows to show.
-fn read_query(mut fields: Fields<'_>) -> Result<(GetAggregatesQuery, usize)> {
+fn commit(session: &mut Session, mut fields: Fields<'_>) -> Result<Answer> {
+    let changes = changes::take(&mut fields, "changes")?;
+    fields.finish()?;
+    session.commit(changes.ok_or_else(|| fields::missing("changes"))?).map(version)
+}
+
+fn sync(session: &mut Session, fields: Fields<'_>) -> Result<Answer> {
+    fields.finish()?;
+    session.sync().map(version)
+}
+
+fn version(version: u64) -> Answer {
+    Answer::Json(format!(r#"{{"version":{version}}}"#))
+}
+
+/// Reads a query, the session of its `what_if` if it has one, and how many of its rows to show.
+fn read_query(session: &Session, mut fields: Fields<'_>) -> Result<(GetAggregatesQuery, Option<Session>, usize)> {
     let mut query = GetAggregatesQuery::default();
     query.cube = fields.take("cube")?;
     query.by = fields.take("by")?.unwrap_or_default();
@@ -121,11 +139,7 @@ fn read_query(mut fields: Fields<'_>) -> Result<(GetAggregatesQuery, usize)> {
     query.top = fields.take("top")?;
     query.context = fields.take_context(Context::default())?;
     let show = fields.take("show")?.unwrap_or(usize::MAX);
+    let what_if = changes::take(&mut fields, "what_if")?;
     fields.finish()?;
-    Ok((query, show))
-}
-
-/// As much of some faulty input as a message needs.
-fn excerpt(text: &str) -> String {
-    text.char_indices().nth(60).map_or_else(|| text.into(), |(end, _)| format!("{}…", &text[..end]))
+    Ok((query, what_if.map(|changes| session.what_if(changes)).transpose()?, show))
 }

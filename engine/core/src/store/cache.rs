@@ -1,29 +1,36 @@
 //! What cubes work out from a segment or a table, kept for as long as the other tables that it read stay the same.
 
 use std::any::Any;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use ashlar_kernel::Budget;
 use hashbrown::HashMap;
 use parking_lot::Mutex;
 
+use super::TableState;
 use crate::Result;
 
-/// Names one state of one table. A later state has a greater stamp.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Stamp(u64);
+/// Names one state of one table, without keeping it alive.
+#[derive(Clone)]
+pub(crate) struct Stamp(Weak<TableState>);
 
-impl Stamp {
-    pub fn next() -> Self {
-        static NEXT: AtomicU64 = AtomicU64::new(0);
-        Self(NEXT.fetch_add(1, Ordering::Relaxed))
+impl From<&Arc<TableState>> for Stamp {
+    fn from(table: &Arc<TableState>) -> Self {
+        Self(Arc::downgrade(table))
     }
 }
 
+impl PartialEq for Stamp {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.ptr_eq(&other.0)
+    }
+}
+
+/// A key has an entry for each set of table states that some snapshot still holds. So a pinned session or a `what_if`
+/// pushes out nothing that others need.
 #[derive(Default)]
-pub(crate) struct Cache(Mutex<HashMap<String, Arc<Mutex<Option<Entry>>>>>);
+pub(crate) struct Cache(Mutex<HashMap<String, Arc<Mutex<Vec<Entry>>>>>);
 
 struct Entry {
     reads: Vec<Stamp>,
@@ -40,20 +47,27 @@ impl Cache {
         build: impl FnOnce() -> Result<T>,
     ) -> Result<Arc<T>> {
         let slot = self.0.lock().entry_ref(key).or_default().clone();
-        let mut entry = loop {
-            match slot.try_lock_for(Duration::from_millis(5)) {
-                Some(entry) => break entry,
-                None => budget.check()?,
-            }
+        let find = |entries: &mut Vec<Entry>| {
+            entries.retain(|entry| entry.reads.iter().all(|stamp| stamp.0.strong_count() > 0));
+            let entry = entries.iter().find(|entry| entry.reads == reads)?;
+            Some(entry.value.clone().downcast().expect("a key names values of one type"))
         };
-        if let Some(entry) = entry.as_ref().filter(|entry| entry.reads == reads) {
-            return Ok(entry.value.clone().downcast().expect("a key names values of one type"));
+        let mut entries = wait_for(&slot, budget)?;
+        if let Some(value) = find(&mut entries) {
+            return Ok(value);
         }
         let value = Arc::new(build()?);
-        // A reader of an old snapshot must not push out what everyone else needs.
-        if entry.as_ref().is_none_or(|entry| entry.reads.iter().zip(reads).all(|(old, new)| old.0 <= new.0)) {
-            *entry = Some(Entry { reads: reads.into(), value: value.clone() });
-        }
+        entries.push(Entry { reads: reads.into(), value: value.clone() });
         Ok(value)
+    }
+}
+
+/// Takes a lock, unless the budget stops first.
+pub(crate) fn wait_for<'a, T>(lock: &'a Mutex<T>, budget: &Budget) -> Result<parking_lot::MutexGuard<'a, T>> {
+    loop {
+        match lock.try_lock().or_else(|| lock.try_lock_for(Duration::from_millis(5))) {
+            Some(guard) => return Ok(guard),
+            None => budget.check()?,
+        }
     }
 }

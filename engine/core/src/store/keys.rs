@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 
 use arrow::array::{Array, ArrayRef};
 use arrow::util::display::array_value_to_string;
-use ashlar_kernel::{Budget, Column, PAGE_ROWS, Zone};
+use ashlar_kernel::{Column, PAGE_ROWS, Zone};
 use hashbrown::{DefaultHashBuilder, HashTable};
 
 use super::values::{Atom, Atoms};
@@ -132,21 +132,9 @@ impl<'a> KeyFinder<'a> {
         Ok(found)
     }
 
-    /// Checks that no key of these parts, none of whose rows is removed, is null or repeated.
-    pub fn check_unique(&self, budget: &Budget) -> Result<()> {
-        let check = |index: usize| {
-            let segment = &self.parts[index].segment;
-            self.index(segment)?;
-            let earlier = Self::new(self.schema, &self.parts[..index]);
-            for first in (0..segment.rows() as u32).step_by(PAGE_ROWS).filter(|_| index > 0) {
-                let rows: Vec<u32> = (first..segment.rows() as u32).take(PAGE_ROWS).collect();
-                if let Some(at) = earlier.find(&self.keys_of(segment, &rows)?)?.iter().position(Option::is_some) {
-                    return Err(self.bad_key(segment, rows[at]));
-                }
-            }
-            Ok(())
-        };
-        budget.pool().map(if self.schema.key.is_empty() { 0 } else { self.parts.len() }, check).map(drop)
+    /// Checks that no key within a segment is null or repeated.
+    pub fn check_unique(&self, segment: &Segment) -> Result<()> {
+        if self.schema.key.is_empty() { Ok(()) } else { self.index(segment).map(drop) }
     }
 
     /// The key columns of some rows.

@@ -1,12 +1,11 @@
-//! Turns a stream of batches into a few large segments. No batch outlives its encoding.
+//! Encodes batches as they are read, so that none outlives its encoding.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use arrow::array::RecordBatch;
-use ashlar_kernel::Budget;
+use ashlar_kernel::{Budget, Pool};
 
-use super::segment::stretches;
-use super::{Part, Segment, Stored, TableSchema};
+use super::{Stored, TableSchema};
 use crate::Result;
 
 /// The encoded columns of one batch, in pieces no larger than a segment.
@@ -21,32 +20,53 @@ pub(crate) struct Loader<'a> {
 }
 
 impl Loader<'_> {
-    /// Encodes a batch. Threads may do this side by side.
+    /// Encodes a batch that has the layout's columns. Threads may do this side by side.
     pub fn encode(&self, batch: &RecordBatch) -> Result<Encoded> {
-        let rows = batch.num_rows();
-        let piece = |first: usize| self.schema.encode(&batch.slice(first, self.segment_rows.min(rows - first)));
-        let encoded = (0..rows).step_by(self.segment_rows).map(piece).collect();
-        (self.progress)(self.rows_read.fetch_add(rows as u64, Ordering::Relaxed) + rows as u64);
+        let piece =
+            |batch: RecordBatch| self.schema.with_computed(&batch)?.iter().map(|it| Stored::encode(it)).collect();
+        let (encoded, rows) = (slices(batch, self.segment_rows).map(piece).collect(), batch.num_rows() as u64);
+        (self.progress)(self.rows_read.fetch_add(rows, Ordering::Relaxed) + rows);
         encoded
     }
 
-    /// Joins encoded batches into segments, whose rows have ids from `first_id` on.
-    pub fn finish(&self, batches: Vec<Encoded>, mut first_id: u64, budget: &Budget) -> Result<Vec<Part>> {
-        let number = |columns: Vec<Stored>| {
-            first_id += columns[0].integers.rows() as u64;
-            (first_id - columns[0].integers.rows() as u64, columns)
-        };
-        let pieces: Vec<_> = batches.into_iter().flatten().map(number).collect();
-        let mut pieces = budget.pool().map_each(pieces, |(id, columns)| Result::<_>::Ok(Segment::new(columns, id)))?;
-        let lengths: Vec<_> =
-            stretches(&pieces.iter().collect::<Vec<_>>(), self.segment_rows).iter().map(|it| it.len()).collect();
-        let join = |len: usize| match len {
-            1 => Ok(pieces.remove(0).into()),
-            _ => {
-                let stretch: Vec<_> = pieces.drain(..len).collect();
-                Segment::concat(&stretch.iter().collect::<Vec<_>>(), None, budget).map(Part::from)
-            }
-        };
-        lengths.into_iter().map(join).collect()
+    /// Encodes batches in parallel. `conform` is given each slice of them, and the number of rows before it.
+    pub fn encode_all(
+        &self,
+        batches: &[RecordBatch],
+        pool: &Pool,
+        conform: impl Fn(&RecordBatch, usize) -> Result<RecordBatch> + Sync,
+    ) -> Result<Vec<Encoded>> {
+        const TASK_ROWS: usize = 1 << 17;
+        let tasks = batches.iter().flat_map(|batch| slices(batch, TASK_ROWS)).scan(0, |rows, slice| {
+            *rows += slice.num_rows();
+            Some((*rows - slice.num_rows(), slice))
+        });
+        pool.map_each(tasks, |(before, slice)| self.encode(&conform(&slice, before)?))
     }
+}
+
+fn slices(batch: &RecordBatch, rows: usize) -> impl Iterator<Item = RecordBatch> {
+    (0..batch.num_rows()).step_by(rows).map(move |first| batch.slice(first, rows.min(batch.num_rows() - first)))
+}
+
+pub(crate) fn row_count(batches: &[Encoded]) -> usize {
+    batches.iter().flatten().map(|columns| columns[0].integers.rows()).sum()
+}
+
+/// The rows after the first `skipped`.
+pub(crate) fn without_first(batches: Vec<Encoded>, mut skipped: usize, budget: &Budget) -> Result<Vec<Encoded>> {
+    let mut kept = Vec::new();
+    for columns in batches.into_iter().flatten() {
+        let rows = columns[0].integers.rows();
+        if skipped == 0 {
+            kept.push(columns);
+        } else if skipped < rows {
+            let rest: Vec<u32> = (skipped as u32..rows as u32).collect();
+            kept.push(
+                columns.iter().map(|column| Stored::concat(&[column], Some(&rest), budget)).collect::<Result<_>>()?,
+            );
+        }
+        skipped = skipped.saturating_sub(rows);
+    }
+    Ok(vec![kept])
 }

@@ -5,6 +5,7 @@
 
 mod cache;
 mod column;
+mod file;
 mod keys;
 mod load;
 mod segment;
@@ -13,11 +14,12 @@ pub(crate) mod values;
 
 use std::sync::Arc;
 
-pub(crate) use cache::{Cache, Stamp};
+pub(crate) use cache::{Cache, Stamp, wait_for};
 pub(crate) use column::Stored;
+pub(crate) use file::{Contents, SourceFile};
 pub(crate) use keys::{KeyFinder, show_key};
-pub(crate) use load::{Encoded, Loader};
-pub(crate) use segment::{Part, Segment};
+pub(crate) use load::{Encoded, Loader, row_count, without_first};
+pub(crate) use segment::{Part, Segment, stretches};
 pub(crate) use table::{TableSchema, TableState};
 
 /// Every table at one moment.

@@ -2,16 +2,16 @@
 
 use std::sync::{Arc, OnceLock};
 
-use ashlar_kernel::{Budget, Column, Key, Lane, Predicate, Removed};
+use ashlar_kernel::{Budget, Column, Key, Lane, Predicate, Removed, ValueSet, Zone};
 
 use super::keys::KeyIndex;
-use super::{Cache, Stored};
+use super::{Cache, Encoded, Stored};
 use crate::Result;
 
 pub(crate) struct Segment {
     pub columns: Vec<Stored>,
     /// Each row's id, which it keeps through sorting and merging. Rows get them in order of arrival.
-    pub ids: Column,
+    pub ids: Arc<Column>,
     pub cache: Cache,
     pub(super) key_index: OnceLock<KeyIndex>,
 }
@@ -31,7 +31,43 @@ impl Segment {
     }
 
     fn with_ids(columns: Vec<Stored>, ids: Column) -> Self {
-        Self { columns, ids, cache: Cache::default(), key_index: OnceLock::new() }
+        Self { columns, ids: Arc::new(ids), cache: Cache::default(), key_index: OnceLock::new() }
+    }
+
+    /// Joins encoded batches into segments of at most `max_rows`, whose rows have ids from `first_id` on.
+    pub fn assemble(batches: Vec<Encoded>, first_id: u64, max_rows: usize, budget: &Budget) -> Result<Vec<Self>> {
+        let numbered = batches.into_iter().flatten().scan(first_id, |next_id, columns| {
+            let id = *next_id;
+            *next_id += columns[0].integers.rows() as u64;
+            Some((columns, id))
+        });
+        let mut pieces = budget.pool().map_each(numbered, |(columns, id)| Result::<_>::Ok(Self::new(columns, id)))?;
+        let lengths: Vec<_> =
+            stretches(&pieces.iter().collect::<Vec<_>>(), max_rows).iter().map(|it| it.len()).collect();
+        let join = |len: usize| match len {
+            1 => Ok(pieces.remove(0)),
+            _ => Self::concat(&pieces.drain(..len).collect::<Vec<_>>().iter().collect::<Vec<_>>(), None, budget),
+        };
+        lengths.into_iter().map(join).collect()
+    }
+
+    /// The live rows of one or more parts.
+    pub fn merge(parts: &[Part], budget: &Budget) -> Result<Self> {
+        let segments: Vec<_> = parts.iter().map(|part| &*part.segment).collect();
+        if parts.iter().all(|part| part.removed.count() == 0) {
+            return Self::concat(&segments, None, budget);
+        }
+        let (mut live, mut before) = (Vec::new(), 0);
+        for part in parts {
+            live.extend(part.select(Predicate::ALWAYS, budget)?.into_iter().map(|row| before + row));
+            before += part.segment.rows() as u32;
+        }
+        Self::concat(&segments, Some(&live), budget)
+    }
+
+    /// The memory of its columns.
+    pub fn bytes(&self) -> usize {
+        self.ids.bytes() + self.columns.iter().map(|it| it.integers.bytes() + it.dictionary_bytes()).sum::<usize>()
     }
 
     /// The rows of one or more `segments` end to end, or those that `order` picks from that sequence.
@@ -59,6 +95,11 @@ impl Part {
     pub fn to_scan<'a>(&'a self, keys: Vec<Key<'a>>) -> ashlar_kernel::Part<'a> {
         let (rows, removed) = (self.segment.rows(), &self.removed);
         ashlar_kernel::Part { rows, removed, filter: Predicate::ALWAYS, keys, feeds: Vec::new() }
+    }
+
+    /// Its live rows whose ids are in one of `ranges`.
+    pub fn rows_with_ids(&self, ranges: Vec<Zone>, budget: &Budget) -> Result<Vec<u32>> {
+        self.select(Predicate::In(self.segment.ids.clone(), Arc::new(ValueSet::new(ranges, false))), budget)
     }
 
     /// Its live rows that pass `filter`, in order.

@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
-use arrow::array::{RecordBatch, new_null_array};
-use arrow::datatypes::{Field, FieldRef, Schema, SchemaRef};
+use arrow::array::{ArrayRef, RecordBatch, new_null_array};
+use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use ashlar_dsl::{TableDefinition, same_name};
 
-use super::{Cache, Part, Segment, Stamp, Stored};
+use super::{Cache, Part, Segment, SourceFile, Stored};
 use crate::expr::{self, Language, Params, Scalar, Scope};
 use crate::source::Layout;
 use crate::{Error, Result, names};
+use ashlar_kernel::{Budget, Zone};
 
 pub(crate) struct TableSchema {
     pub definition: TableDefinition,
@@ -49,6 +50,11 @@ impl TableSchema {
         let scope = TableScope { table: name, fields: &fields };
         let key = definition.key.iter().map(|column| scope.find(column)).collect::<Result<_>>();
         let key = key.map_err(|error| error.in_model(&["tables", name, "key"]))?;
+        let is_time = |column: &String| match fields[scope.find(column)?].data_type() {
+            DataType::Date32 | DataType::Timestamp(..) => Ok(()),
+            _ => Err(Error::Query(format!("`{column}` must be a date or a timestamp"))),
+        };
+        definition.time.iter().try_for_each(is_time).map_err(|error| error.in_model(&["tables", name, "time"]))?;
         let nulls = fields.iter().map(|field| Stored::encode(&new_null_array(field.data_type(), 1)));
         let missing = Segment::new(nulls.collect::<Result<_>>()?, 0).into();
         Ok(Self { definition, layout, columns: Arc::new(Schema::new(fields)), key, computed, missing })
@@ -58,15 +64,15 @@ impl TableSchema {
         &self.definition.name
     }
 
-    /// Encodes rows that have the layout's columns, and adds the computed ones.
-    pub fn encode(&self, batch: &RecordBatch) -> Result<Vec<Stored>> {
+    /// The columns of rows that have the layout's, and then the computed ones.
+    pub fn with_computed(&self, batch: &RecordBatch) -> Result<Vec<ArrayRef>> {
         let mut arrays = batch.columns().to_vec();
         for scalar in &self.computed {
             let inputs = scalar.inputs.iter().map(|&column| arrays[column].clone()).collect();
             let place = || format!("table `{}`, column `{}`", self.name(), self.columns.field(arrays.len()).name());
             arrays.push(scalar.evaluate(inputs, batch.num_rows()).map_err(|error| error.in_data().within(place()))?);
         }
-        arrays.iter().map(|array| Stored::encode(array)).collect()
+        Ok(arrays)
     }
 }
 
@@ -101,16 +107,45 @@ impl Scope for TableScope<'_> {
 pub(crate) struct TableState {
     pub schema: Arc<TableSchema>,
     pub parts: Vec<Part>,
-    pub stamp: Stamp,
+    /// The id of the next row to arrive.
+    pub next_id: u64,
+    pub files: Arc<Vec<SourceFile>>,
     pub cache: Cache,
 }
 
 impl TableState {
-    pub fn new(schema: Arc<TableSchema>, parts: Vec<Part>) -> Self {
-        Self { schema, parts, stamp: Stamp::next(), cache: Cache::default() }
+    pub fn empty(schema: Arc<TableSchema>) -> Self {
+        Self { schema, parts: Vec::new(), next_id: 0, files: Arc::default(), cache: Cache::default() }
+    }
+
+    /// A copy to make the next state from. It shares the segments, and starts with nothing cached.
+    pub fn fork(&self) -> Self {
+        let Self { schema, parts, next_id, files, .. } = self;
+        Self {
+            schema: schema.clone(),
+            parts: parts.clone(),
+            next_id: *next_id,
+            files: files.clone(),
+            cache: Cache::default(),
+        }
     }
 
     pub fn rows(&self) -> u64 {
         self.parts.iter().map(|part| part.live_rows() as u64).sum()
+    }
+
+    /// The part and the place of each live row whose id is in one of `ranges`.
+    pub fn rows_with_ids(&self, ranges: Vec<Zone>, budget: &Budget) -> Result<Vec<(u32, u32)>> {
+        let mut rows = Vec::new();
+        for (part, index) in self.parts.iter().zip(0..) {
+            rows.extend(part.rows_with_ids(ranges.clone(), budget)?.into_iter().map(|row| (index, row)));
+        }
+        Ok(rows)
+    }
+
+    /// Whether the row at a place in a part came from a source file, rather than from a commit.
+    pub fn is_from_a_file(&self, (part, row): (u32, u32)) -> bool {
+        let id = self.parts[part as usize].segment.ids.get(row as usize).expect("every row has an id") as u64;
+        self.files.iter().flat_map(|file| &file.ids).any(|ids| ids.contains(&id))
     }
 }

@@ -34,10 +34,9 @@ pub(super) fn run(job: &Job) -> Result<Grouped, Stop> {
     let shift = bits_of(last_key).saturating_sub(bits_of((job.rows / PARTITION_ROWS).clamp(2, MAX_PARTITIONS - 1)));
     let partitions = (last_key >> shift) as usize + 1;
     let census = job.census()?;
-    let dealt = job.budget.map(job.morsels.len(), |index| {
-        let page = deal(job, &job.morsels[index], partitions, shift, census.as_ref());
-        page.map_err(|reason| job.budget.stop(reason))
-    })?;
+    let dealt = job
+        .budget
+        .map(job.morsels.len(), |index| deal(job, &job.morsels[index], partitions, shift, census.as_ref()))?;
     let locations = AtomicU64::new(0);
     let pieces = job.budget.map(partitions, |partition| group(job, &dealt, partition, &locations))?;
     Ok((pieces, dealt.iter().map(|page| page.rows_scanned).sum()))

@@ -51,7 +51,15 @@ fn merge<'a>(job: &'a Job, mut workers: Vec<Worker<'a>>) -> Result<Grouped, Stop
     let pieces = workers.into_iter().map(Worker::finish).collect::<Result<Vec<_>, _>>()?;
     let word = |index: usize| pieces.iter().map(|piece| &piece.words[index][..]).collect::<Vec<_>>().concat();
     let words: Vec<_> = (0..job.layout.words()).map(word).collect();
-    Ok((vec![Piece::merge(&pieces, &words, job.scan.max_locations, job.budget)?], rows_scanned))
+    Ok((
+        vec![Piece::merge(
+            &pieces.iter().map(|piece| (piece, None)).collect::<Vec<_>>(),
+            &words,
+            job.scan.max_locations,
+            job.budget,
+        )?],
+        rows_scanned,
+    ))
 }
 
 struct Worker<'a> {
@@ -121,7 +129,7 @@ impl<'a> Worker<'a> {
     fn scan(&mut self, morsel: &Morsel, census: Option<&Census>) -> Result<(), Stop> {
         let budget = self.job.budget;
         let scanned = morsel.for_each_block(budget, |selection| self.add(morsel.part, selection, census));
-        self.rows_scanned += scanned.map_err(|reason| budget.stop(reason))?;
+        self.rows_scanned += scanned?;
         self.settle()
     }
 
@@ -180,7 +188,7 @@ impl<'a> Worker<'a> {
         let known = std::mem::replace(&mut self.locations, locations);
         let Some(census) = census.filter(|_| locations > known) else { return Ok(()) };
         if locations as u64 > self.job.scan.max_locations {
-            return Err(Stop::Locations);
+            return Err(self.job.budget.stop(Stop::Locations));
         }
         let fold = |mut keys: Vec<u64>, word: Vec<u64>| {
             keys.iter_mut().zip(word).for_each(|(key, word)| *key = key.wrapping_mul(SPREAD) ^ word);

@@ -1,0 +1,147 @@
+//! The next snapshot in the making, and the two things that can happen to a table: rows are added, and removed.
+
+use std::sync::Arc;
+
+use ashlar_kernel::{Budget, PAGE_ROWS};
+
+use crate::Result;
+use crate::cube::View;
+use crate::engine::Core;
+use crate::store::{Encoded, KeyFinder, Loader, Segment, Snapshot, TableSchema, TableState};
+
+pub(crate) struct Draft<'a> {
+    pub(super) core: &'a Core,
+    pub(super) budget: &'a Budget,
+    pub snapshot: Snapshot,
+    /// For each table, whether its rows have changed.
+    changed: Vec<bool>,
+    /// Whether publishing it makes a new version.
+    pub is_commit: bool,
+    pub(super) progress: Report<'a>,
+}
+
+/// Is told a table's name, the step that it is at, and its rows so far.
+pub(crate) type Report<'a> = &'a (dyn Fn(&str, &'static str, u64) + Sync);
+pub(crate) const SILENT: Report = &|_, _, _| {};
+
+/// What happens when a new row has the key of a stored one.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Clash {
+    Refuse,
+    Replace,
+    /// A row from a commit is replaced, and one from a source file is a fault in the files.
+    ReplaceCommitted,
+}
+
+impl<'a> Draft<'a> {
+    pub fn new(core: &'a Core, base: &Snapshot, budget: &'a Budget) -> Self {
+        let changed = vec![false; base.tables.len()];
+        Self { core, budget, snapshot: base.clone(), changed, is_commit: false, progress: SILENT }
+    }
+
+    pub(super) fn table(&self, table: usize) -> &TableState {
+        &self.snapshot.tables[table]
+    }
+
+    /// Replaces a table's state by an edited copy.
+    pub(super) fn edit(&mut self, table: usize, edit: impl FnOnce(&mut TableState)) {
+        let mut state = self.table(table).fork();
+        edit(&mut state);
+        self.snapshot.tables[table] = Arc::new(state);
+    }
+
+    /// The tables' places, with those that are some cube's facts last, since sorting them reads the others.
+    pub fn in_load_order(&self) -> Vec<usize> {
+        let mut tables: Vec<_> = (0..self.changed.len()).collect();
+        tables.sort_by_key(|&table| self.core.cubes_of(table).next().is_some());
+        tables
+    }
+
+    /// Encodes rows for a table, with the loader that `read` is given.
+    pub fn load<T>(&self, table: usize, read: impl FnOnce(&Loader) -> Result<T>) -> Result<T> {
+        let schema = &self.table(table).schema;
+        let progress = |rows| (self.progress)(schema.name(), "reading", rows);
+        read(&Loader { schema, progress: &progress, segment_rows: self.core.tuning.segment_rows, rows_read: 0.into() })
+    }
+
+    /// Adds rows, which get the next ids in order. Sorting a few is left to merging, unless `sort_all`.
+    pub fn add(&mut self, table: usize, rows: Vec<Encoded>, clash: Clash, sort_all: bool) -> Result<()> {
+        let schema = self.table(table).schema.clone();
+        for mut segment in
+            Segment::assemble(rows, self.table(table).next_id, self.core.tuning.segment_rows, self.budget)?
+        {
+            if sort_all || segment.rows() >= PAGE_ROWS {
+                (self.progress)(schema.name(), "sorting", self.table(table).rows() + segment.rows() as u64);
+                segment = self.clustered(table, segment)?;
+            }
+            let replaced = self.clashes(table, &schema, &segment, clash)?;
+            self.remove(table, replaced);
+            self.edit(table, |state| {
+                state.next_id += segment.rows() as u64;
+                state.parts.push(segment.into());
+            });
+            self.changed[table] = true;
+        }
+        Ok(())
+    }
+
+    /// Removes rows, each given by its part and its place there.
+    pub(super) fn remove(&mut self, table: usize, rows: Vec<(u32, u32)>) {
+        if rows.is_empty() {
+            return;
+        }
+        self.edit(table, |state| {
+            for rows in rows.chunk_by(|a, b| a.0 == b.0) {
+                let removed = Arc::make_mut(&mut state.parts[rows[0].0 as usize].removed);
+                rows.iter().for_each(|&(_, row)| removed.insert(row as usize));
+            }
+            state.parts.retain(|part| part.live_rows() > 0);
+        });
+        self.changed[table] = true;
+    }
+
+    /// A segment in the order of the first cube whose facts it holds.
+    pub(super) fn clustered(&self, table: usize, segment: Segment) -> Result<Segment> {
+        match self.core.cubes_of(table).next() {
+            Some(cube) => View::new(cube, &self.snapshot, self.budget).clustered(segment),
+            None => Ok(segment),
+        }
+    }
+
+    /// Checks a new segment's keys, and finds the stored rows that it replaces.
+    fn clashes(&self, table: usize, schema: &TableSchema, segment: &Segment, clash: Clash) -> Result<Vec<(u32, u32)>> {
+        let state = self.table(table);
+        let (finder, mut replaced) = (KeyFinder::new(schema, &state.parts), Vec::new());
+        finder.check_unique(segment)?;
+        for first in
+            (0..segment.rows() as u32).step_by(PAGE_ROWS).filter(|_| !schema.key.is_empty() && !state.parts.is_empty())
+        {
+            self.budget.check()?;
+            let rows: Vec<u32> = (first..segment.rows() as u32).take(PAGE_ROWS).collect();
+            for (&row, found) in rows.iter().zip(finder.find(&finder.keys_of(segment, &rows)?)?) {
+                match (found, clash) {
+                    (None, _) => {}
+                    (Some(old), Clash::Replace) => replaced.push(old),
+                    (Some(old), Clash::ReplaceCommitted) if !state.is_from_a_file(old) => replaced.push(old),
+                    (Some(_), _) => return Err(finder.bad_key(segment, row)),
+                }
+            }
+        }
+        Ok(replaced)
+    }
+
+    /// Checks that every cube can still be built: its required joins match, and its levels can be evaluated.
+    pub fn check(&self) -> Result<()> {
+        let touched =
+            self.core.cubes.iter().filter(|cube| cube.sources.iter().any(|source| self.changed[source.table]));
+        touched.into_iter().try_for_each(|cube| View::new(cube, &self.snapshot, self.budget).check())
+    }
+
+    pub(super) fn changed(&self) -> impl Iterator<Item = usize> + use<> {
+        self.changed.clone().into_iter().enumerate().filter_map(|(table, changed)| changed.then_some(table))
+    }
+
+    pub(super) fn changed_tables(&self) -> Vec<String> {
+        self.changed().map(|table| self.table(table).schema.name().into()).collect()
+    }
+}

@@ -1,0 +1,42 @@
+//! Binds the cubes of a model, with all that needs the planner: their measures and rollups.
+
+use std::sync::Arc;
+
+use ashlar_dsl::Cube;
+
+use super::Measure;
+use super::measure::{MeasureScope, check_measures};
+use super::query::{bind_axes, bind_measure};
+use crate::Result;
+use crate::cube::{CubeModel, Rollup};
+use crate::expr::{Language, Params};
+use crate::store::TableSchema;
+
+pub(crate) fn bind_cubes(
+    cubes: Vec<Cube>,
+    tables: &[Arc<TableSchema>],
+    language: &Language,
+) -> Result<Vec<Arc<CubeModel>>> {
+    let bind = |definition| {
+        let mut cube = CubeModel::bind(definition, tables, language)?;
+        check_measures(&cube, language)?;
+        let rollup = |(index, rollup): (usize, _)| {
+            bind_rollup(rollup, &cube, language)
+                .map_err(|it| it.in_model(&["cubes", cube.name(), "rollups", &index.to_string()]))
+        };
+        cube.rollups = cube.definition.rollups.iter().enumerate().map(rollup).collect::<Result<_>>()?;
+        Ok(Arc::new(cube))
+    };
+    cubes.into_iter().map(bind).collect()
+}
+
+fn bind_rollup(rollup: &ashlar_dsl::Rollup, cube: &CubeModel, language: &Language) -> Result<Rollup> {
+    let mut keys = bind_axes(&rollup.by, cube)?;
+    // Every query names a slice, so a rollup without them would serve none.
+    for top in cube.hierarchies.iter().filter(|it| it.definition.slicing).map(|it| it.top()) {
+        keys.extend(keys.iter().all(|key| !key.is_beside(top)).then_some(top));
+    }
+    let mut scope = MeasureScope::new(cube, language, &Params::NONE);
+    let measures = rollup.measures.iter().map(|text| bind_measure(text, &mut scope)).collect::<Result<Vec<_>>>()?;
+    Ok(Rollup::new(keys, Measure::aggregates(measures.iter().map(|(_, measure)| measure))))
+}
