@@ -17,6 +17,10 @@ pub struct Cube {
     pub facts: Option<String>,
     /// Many-to-one joins, each from the facts or from an earlier join.
     pub joins: Vec<Join>,
+    /// Cubes whose hierarchies and measures this one has, in place of facts of its own.
+    pub combine: Vec<String>,
+    /// Tables of values at another grain, such as targets.
+    pub measure_tables: Vec<MeasureTable>,
     /// Columns that are each a dimension, a hierarchy and a level of one name.
     pub single_level_dimensions: Vec<String>,
     /// Hierarchies, by the name of their dimension and then by their own.
@@ -39,6 +43,14 @@ impl Cube {
     pub fn validate(&self) -> Result<(), ModelError> {
         let mut hierarchies: Vec<&str> = self.single_level_dimensions.iter().map(String::as_str).collect();
         let fault = |keys: &[&str], message| ModelError::new(&[&["cubes", &self.name], keys].concat(), message);
+        let Self { name, combine, measures, context, .. } = self.clone();
+        if let Some(part) = repeated(combine.iter().map(String::as_str)) {
+            return Err(fault(&["combine"], format!("`{part}` is listed twice")));
+        } else if !combine.is_empty() && *self != (Self { name, combine, measures, context, ..Self::default() }) {
+            let message =
+                "a combined cube has the facts and hierarchies of its parts, and adds only `measures` and `context`";
+            return Err(fault(&["combine"], message.into()));
+        }
         if let Some(name) = repeated(hierarchies.iter().copied()) {
             return Err(fault(&["single_level_dimensions"], format!("`{name}` is listed twice")));
         }
@@ -97,6 +109,18 @@ impl Join {
     pub fn required(self) -> Self {
         Self { required: true, ..self }
     }
+}
+
+/// A table of values at another grain than the facts'.
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct MeasureTable {
+    /// The table.
+    pub table: String,
+    /// Levels of the cube, each with the table's column that holds its values.
+    #[serde(default)]
+    pub levels: IndexMap<String, String>,
 }
 
 /// A pre-aggregate of some measures at one grouping.

@@ -1,6 +1,6 @@
 //! Builds a cube step by step.
 
-use crate::{ContextValue, Cube, Hierarchy, Join, Level, ModelError, Rollup, Value, strings};
+use crate::{ContextValue, Cube, Hierarchy, Join, Level, MeasureTable, ModelError, Rollup, Value, strings};
 
 /// Collects a [`Cube`]. A hierarchy goes into the latest dimension, and a level into the latest hierarchy.
 #[derive(Debug, Clone)]
@@ -19,6 +19,23 @@ impl CubeBuilder {
     /// Reads the facts from `table`.
     pub fn with_facts(mut self, table: impl Into<String>) -> Self {
         self.cube.facts = Some(table.into());
+        self
+    }
+
+    /// Combines `cubes`, in place of reading facts.
+    pub fn combining(mut self, cubes: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.cube.combine.extend(strings(cubes));
+        self
+    }
+
+    /// Adds a table of values at another grain. `levels` pairs levels of the cube with the table's columns.
+    pub fn with_measure_table(
+        mut self,
+        table: impl Into<String>,
+        levels: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>,
+    ) -> Self {
+        let levels = levels.into_iter().map(|(level, column)| (level.into(), column.into())).collect();
+        self.cube.measure_tables.push(MeasureTable { table: table.into(), levels });
         self
     }
 

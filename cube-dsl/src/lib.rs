@@ -16,7 +16,7 @@ mod table;
 mod value;
 
 pub use context::{Context, ContextValue, Limit, QueriesMemoryLimit, QueriesResultLimit, QueriesTimeLimit};
-pub use cube::{Cube, DatePart, Hierarchy, Join, Level, Rollup};
+pub use cube::{Cube, DatePart, Hierarchy, Join, Level, MeasureTable, Rollup};
 pub use cube_builder::CubeBuilder;
 pub use error::{ModelError, ParseError, SourceLine};
 pub use filter::{Filter, Subject, column, level};

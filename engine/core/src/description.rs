@@ -37,8 +37,12 @@ pub struct TableDescription {
 pub struct CubeDescription {
     /// Its name.
     pub name: String,
-    /// Its table of facts.
-    pub facts: String,
+    /// Its table of facts, unless it is a combined cube.
+    pub facts: Option<String>,
+    /// The cubes that it combines.
+    pub parts: Vec<String>,
+    /// Its measure tables.
+    pub measure_tables: Vec<String>,
     /// Its joins.
     pub joins: Vec<JoinDescription>,
     /// Its hierarchies.
@@ -101,10 +105,12 @@ pub(crate) fn of_cube(view: &View) -> Result<CubeDescription> {
     let cube = view.cube;
     let mut description = CubeDescription {
         name: cube.name().into(),
-        facts: cube.facts().name.clone(),
+        facts: cube.sources.first().map(|facts| facts.name.clone()),
+        parts: cube.parts.iter().map(|part| part.cube.name().into()).collect(),
+        measure_tables: cube.measure_tables.iter().map(|table| table.cube.name().into()).collect(),
         joins: Vec::new(),
         hierarchies: Vec::new(),
-        measures: cube.definition.measures.clone().into_iter().collect(),
+        measures: cube.measures.iter().map(|measure| (measure.name.clone(), measure.text.clone())).collect(),
         context: cube.definition.context,
     };
     for (index, source) in cube.sources.iter().enumerate().skip(1) {

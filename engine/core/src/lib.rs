@@ -66,8 +66,8 @@ mod types;
 
 pub use ashlar_dsl::{
     ColumnType, Context, ContextValue, Cube, CubeBuilder, Filter, GetAggregatesQuery, Hierarchy, Join, Level, Limit,
-    ModelError, ParseError, QueriesMemoryLimit, QueriesResultLimit, QueriesTimeLimit, Rollup, SourceLine, Subject,
-    Value, column, level, same_name,
+    MeasureTable, ModelError, ParseError, QueriesMemoryLimit, QueriesResultLimit, QueriesTimeLimit, Rollup, SourceLine,
+    Subject, Value, column, level, same_name,
 };
 #[doc(hidden)]
 pub use ashlar_kernel::Strategy;

@@ -12,12 +12,21 @@ use crate::{Error, SetBy};
 pub enum RetrievalKind {
     /// Aggregates of a cube's facts.
     Facts,
+    /// Aggregates of a measure table.
+    Table,
+    /// A call such as `parent` or `shift`, or the rows of several parts of a combined cube together.
+    Derived,
+    /// A part of a combined cube, repeated over the members of the hierarchies that it lacks.
+    Replicated,
 }
 
 impl fmt::Display for RetrievalKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Facts => "facts",
+            Self::Table => "table",
+            Self::Derived => "derived",
+            Self::Replicated => "replicated",
         })
     }
 }

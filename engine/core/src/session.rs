@@ -9,7 +9,7 @@ use ashlar_kernel::{Budget, Halt, Stop};
 use parking_lot::Mutex;
 
 use crate::commit::{Draft, SILENT};
-use crate::cube::View;
+use crate::cube::{Space, View};
 use crate::exec::{Execution, Limits};
 use crate::plan::Plan;
 use crate::store::Snapshot;
@@ -205,8 +205,9 @@ impl Session {
         let budget = budget(&limits, &self.engine, halt.clone());
         let view = View::new(cube, &snapshot, &budget);
         let outcome = runtime::with_deep_stack(|| {
-            let plan = Plan::new(query, &view, &shared.language)?;
-            then(&mut Execution::new(&plan, &view, &limits, &self.engine))
+            let mut space = Space::default();
+            let plan = Plan::new(query, &view, &mut space, &shared.language)?;
+            then(&mut Execution::new(&plan, &view, space, &limits, &self.engine)?)
         });
         outcome.map_err(|error| limits.blame(error, &budget, &self.engine))
     }

@@ -39,7 +39,12 @@ pub struct Part<'a> {
     pub feeds: Vec<Feed>,
 }
 
-impl Scan<'_> {
+impl<'a> Scan<'a> {
+    /// A scan without aggregates or a limit.
+    pub fn of(parts: Vec<Part<'a>>, digits: Vec<Digit>) -> Self {
+        Self { parts, digits, aggregates: Vec::new(), row_count: None, max_locations: u64::MAX, strategy: None }
+    }
+
     /// Groups the rows. Without digits there is one location, even if no row reaches it.
     pub fn run(&self, budget: &Budget) -> Result<Aggregated, Stop> {
         crate::grouping::run(self, budget)

@@ -7,7 +7,7 @@ use ashlar_kernel::{Aggregated, Digit, Part, Predicate, Regrouping, Reservation,
 
 use super::model::FACTS;
 use super::recipe::{Recipe, ScanStates};
-use super::{Attribute, Condition, View};
+use super::{Attribute, Condition, Points, View};
 use crate::Result;
 use crate::expr::Aggregate;
 
@@ -24,8 +24,7 @@ pub(crate) struct FactsRequest<'a> {
 /// The locations that facts reach, in member order, with their states.
 pub(crate) struct Facts {
     pub keys: Vec<Attribute>,
-    /// For each key, each location's code.
-    pub codes: Vec<Vec<u32>>,
+    pub points: Arc<Points>,
     pub from_rollup: bool,
     pub(super) states: Aggregated,
     pub(super) recipes: Arc<Vec<Recipe>>,
@@ -95,7 +94,14 @@ impl Facts {
     fn new(view: &View, keys: &[Attribute], states: Aggregated, recipes: Arc<Vec<Recipe>>) -> Result<Self> {
         let _reservation = view.budget.reserve(states.locations() * keys.len() * 4)?;
         let codes = (0..keys.len()).map(|key| states.codes(key, view.budget)).collect::<Result<_, _>>()?;
-        Ok(Self { keys: keys.into(), codes, from_rollup: false, states, recipes, _reservation })
+        Ok(Self {
+            keys: keys.into(),
+            points: Arc::new(Points { len: states.locations(), codes }),
+            from_rollup: false,
+            states,
+            recipes,
+            _reservation,
+        })
     }
 
     /// Merges states that `recipes` describe into a grouping by `keys`.
@@ -112,7 +118,7 @@ impl Facts {
 
     /// All of its locations, under their own keys.
     pub(super) fn whole(&self) -> Regrouping<'_> {
-        Regrouping { from: &self.states, kept: None, codes: &self.codes }
+        Regrouping { from: &self.states, kept: None, codes: &self.points.codes }
     }
 
     pub fn locations(&self) -> usize {
@@ -128,7 +134,7 @@ impl Facts {
         let _reservation = view.budget.reserve(self.locations() * keys.len() * 4)?;
         let climb = |&key: &Attribute| {
             let own = self.keys.iter().position(|own| own.decides(key)).expect("a finer grouping has every hierarchy");
-            view.ancestors(self.keys[own], &self.codes[own], key)
+            view.ancestors(self.keys[own], &self.points.codes[own], key)
         };
         let codes = keys.iter().map(climb).collect::<Result<Vec<_>>>()?;
         let facts =

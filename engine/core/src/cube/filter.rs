@@ -13,8 +13,8 @@ use datafusion::logical_expr::expr::InList;
 use datafusion::logical_expr::{BinaryExpr, Expr, Operator};
 
 use super::input::{RowWise, is_volatile};
+use super::level::Level;
 use super::model::FACTS;
-use super::view::Level;
 use super::{Attribute, CubeModel, Prefer, RowScope, View};
 use crate::expr::{self, Language, Params, Scalar};
 use crate::store::values::{from_lane, to_lane};
@@ -22,14 +22,28 @@ use crate::store::{Segment, Stored};
 use crate::{Error, Result};
 
 /// One top-level `AND` term of a filter.
+#[derive(Clone)]
 pub(crate) struct Condition {
     pub text: String,
     pub test: Scalar<Attribute>,
     /// The levels and columns that the text names.
     pub mentions: Vec<Attribute>,
+    /// Whether it is what keeps a slicing hierarchy from being summed across.
+    pub is_slice: bool,
 }
 
 impl Condition {
+    /// Whether everything that it mentions passes `test`.
+    pub fn is_only_on(&self, test: impl Fn(Attribute) -> bool) -> bool {
+        self.mentions.iter().copied().all(test)
+    }
+
+    /// The same condition in another cube, if that has all that it mentions.
+    pub fn translated(&self, theirs: impl Fn(Attribute) -> Option<Attribute>) -> Option<Self> {
+        let mentions = self.mentions.iter().copied().map(&theirs).collect::<Option<_>>()?;
+        Some(Self { test: self.test.with_inputs(|&input| theirs(input))?, mentions, ..self.clone() })
+    }
+
     /// The conditions of a filter.
     pub fn bind_all(filter: &str, cube: &CubeModel, language: &Language, params: &Params) -> Result<Vec<Arc<Self>>> {
         let bind = |term| {
@@ -41,7 +55,7 @@ impl Condition {
                 other => other,
             });
             let test = test.map_err(|it| it.within(format_args!("in `{text}`")))?;
-            Ok(Arc::new(Self { text, test, mentions: scope.mentioned }))
+            Ok(Arc::new(Self { text, test, mentions: scope.mentioned, is_slice: false }))
         };
         expr::conjuncts(expr::parse(filter)?).into_iter().map(bind).collect()
     }

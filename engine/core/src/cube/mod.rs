@@ -4,23 +4,31 @@
 
 mod cluster;
 mod coding;
+mod combined;
 mod facts;
 mod filter;
 mod general;
 mod input;
 mod join;
+mod level;
 mod matching;
 mod members;
 mod model;
+mod points;
 mod recipe;
 mod rollup;
 mod scope;
+mod space;
+mod steps;
 mod view;
 
 pub(crate) use facts::{Facts, FactsRequest};
 pub(crate) use filter::Condition;
 pub(crate) use members::{Members, select};
 pub(crate) use model::{Attribute, CubeModel};
+pub(crate) use points::{NONE, Points, present};
+pub(crate) use recipe::interpolate;
 pub(crate) use rollup::Rollup;
-pub(crate) use scope::{Prefer, RowScope};
+pub(crate) use scope::{Prefer, RowScope, TableScope};
+pub(crate) use space::{Space, Steps};
 pub(crate) use view::View;

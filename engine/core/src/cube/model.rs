@@ -2,12 +2,14 @@
 
 use std::sync::{Arc, OnceLock};
 
-use arrow::datatypes::{DataType, FieldRef};
-use ashlar_dsl::{Cube, Hierarchy, Join, Level, same_name};
+use arrow::datatypes::{DataType, Field, FieldRef};
+use ashlar_dsl::{Cube, DatePart, Hierarchy, Join, Level, same_name};
 use datafusion::common::ScalarValue;
 
+use super::Condition;
+use super::combined::{CubePart, MeasureTable};
 use super::scope::{Names, Prefer, RowScope};
-use crate::expr::{Language, Params, Scalar, date_part, is_part_of_column};
+use crate::expr::{Calendar, Language, Params, Scalar, is_part_of_column};
 use crate::store::TableSchema;
 use crate::types::{self, type_name};
 use crate::{Error, Result, names};
@@ -17,8 +19,21 @@ pub(crate) struct CubeModel {
     /// The facts, and then each join.
     pub sources: Vec<Source>,
     pub hierarchies: Vec<HierarchyModel>,
+    /// Its own, and then in a combined cube those of each part.
+    pub measures: Vec<MeasureModel>,
+    pub measure_tables: Vec<MeasureTable>,
     pub rollups: Vec<super::Rollup>,
+    /// What a combined cube has in place of sources.
+    pub parts: Vec<CubePart>,
     pub(super) names: Names,
+}
+
+#[derive(Clone)]
+pub(crate) struct MeasureModel {
+    pub name: String,
+    pub text: String,
+    /// The part of a combined cube that it comes from.
+    pub part: Option<usize>,
 }
 
 /// The facts' place among the sources.
@@ -38,12 +53,17 @@ pub(crate) struct Source {
     paths: Vec<OnceLock<Arc<Path>>>,
 }
 
+#[derive(Clone)]
 pub(crate) struct HierarchyModel {
     pub index: usize,
     pub dimension: String,
     pub name: String,
     pub definition: Hierarchy,
     pub(super) paths: Vec<Arc<Path>>,
+    /// Each level's type.
+    pub(super) fields: Vec<Field>,
+    /// In a date hierarchy of a cube with facts, the date and how it is read.
+    pub(super) date: Option<(Scalar<Attribute>, Calendar)>,
     /// A slicing hierarchy's `default`, in the type of its top level.
     pub default: Option<ScalarValue>,
 }
@@ -142,14 +162,22 @@ impl Path {
 }
 
 impl CubeModel {
+    pub(super) fn empty(definition: Cube) -> Self {
+        let own =
+            |(name, text): (&String, &String)| MeasureModel { name: name.clone(), text: text.clone(), part: None };
+        let measures = definition.measures.iter().map(own).collect();
+        let (sources, hierarchies, measure_tables, rollups, parts, names) = Default::default();
+        Self { definition, sources, hierarchies, measures, measure_tables, rollups, parts, names }
+    }
+
+    /// A table as a cube of its columns alone.
+    pub fn plain(table: &TableSchema, tables: &[Arc<TableSchema>], language: &Language) -> Result<Self> {
+        Self::bind(Cube::builder(table.name()).build()?, tables, language)
+    }
+
+    /// Binds a cube that has facts.
     pub fn bind(definition: Cube, tables: &[Arc<TableSchema>], language: &Language) -> Result<Self> {
-        let mut cube = Self {
-            definition: definition.clone(),
-            sources: Vec::new(),
-            hierarchies: Vec::new(),
-            rollups: Vec::new(),
-            names: Names::default(),
-        };
+        let mut cube = Self::empty(definition.clone());
         let blame = |keys: &[&str], error: Error| error.in_model(&[&["cubes", &definition.name], keys].concat());
         let table = |name: &str| names::find("table", name, tables.iter().map(|table| table.name()));
 
@@ -171,7 +199,16 @@ impl CubeModel {
                 added.map_err(|error| blame(&["dimensions", dimension, name], error))?;
             }
         }
+        for (index, table) in definition.measure_tables.iter().enumerate() {
+            let table = MeasureTable::bind(table, &cube, tables, language);
+            cube.measure_tables.push(table.map_err(|error| blame(&["measure_tables", &index.to_string()], error))?);
+        }
         Ok(cube)
+    }
+
+    pub(super) fn push_hierarchy(&mut self, hierarchy: HierarchyModel) {
+        self.names.add_levels(&hierarchy);
+        self.hierarchies.push(hierarchy);
     }
 
     fn add_source(&mut self, source: Source) {
@@ -224,12 +261,16 @@ impl CubeModel {
             Ok((source, column)) => self.scalar(Attribute::Column { source, column }),
             Err(_) => language.compile_stored(text, &mut RowScope::new(self, Prefer::OnlyColumns, &Params::NONE)),
         };
-        let date = definition.date.as_deref().map(compile).transpose()?;
-        let parts = definition.date_parts().map_err(Error::Query)?;
+        let read = |text: &str| {
+            let (date, parts) = (compile(text)?, definition.date_parts().map_err(Error::Query)?);
+            let calendar = Calendar::new(parts, &date.data_type, definition.time_zone.as_deref());
+            Result::<_>::Ok((date, calendar.map_err(|error| error.within(format_args!("the date `{text}`")))?))
+        };
+        let date = definition.date.as_deref().map(read).transpose()?;
         let mut paths: Vec<Arc<Path>> = Vec::new();
         for (depth, level) in definition.levels.iter().enumerate() {
             let value = match (&date, &level.from) {
-                (Some(date), _) => date_part(date, parts[depth], definition.time_zone.as_deref().unwrap_or("UTC"))?,
+                (Some((date, calendar)), _) => date.with_expr(calendar.part_of(date.expr.clone(), depth))?,
                 (None, Some(from)) => compile(from)?,
                 (None, None) => self.column(&level.name).and_then(|_| compile(&level.name))?,
             };
@@ -244,9 +285,12 @@ impl CubeModel {
         };
         let default = definition.default.as_ref().map(types::scalar).map(as_member).transpose()?;
         let (index, dimension, name) = (self.hierarchies.len(), dimension.into(), name.into());
-        let hierarchy = HierarchyModel { index, dimension, name, definition, paths, default };
-        self.names.add_levels(&hierarchy);
-        self.hierarchies.push(hierarchy);
+        let field = |path: &Arc<Path>| match path.value.as_input() {
+            Some(&column) => Field::clone(&self.field(column)),
+            None => Field::new("", path.value.data_type.clone(), true),
+        };
+        let fields = paths.iter().map(field).collect();
+        self.push_hierarchy(HierarchyModel { index, dimension, name, definition, paths, fields, date, default });
         Ok(())
     }
 
@@ -260,17 +304,46 @@ impl CubeModel {
 
     /// Whether the attribute is in a slicing hierarchy.
     pub fn slices(&self, attribute: Attribute) -> bool {
-        matches!(attribute, Attribute::Level { hierarchy, .. } if self.hierarchies[hierarchy].definition.slicing)
+        self.hierarchy_of(attribute).is_some_and(|hierarchy| hierarchy.definition.slicing)
+    }
+
+    pub(super) fn hierarchy_of(&self, attribute: Attribute) -> Option<&HierarchyModel> {
+        if let Attribute::Level { hierarchy, .. } = attribute { Some(&self.hierarchies[hierarchy]) } else { None }
+    }
+
+    /// If a level is in a date hierarchy, the part that each level of it is.
+    pub fn date_parts(&self, level: Attribute) -> Option<Vec<DatePart>> {
+        self.hierarchy_of(level)?.definition.date_parts().ok().filter(|parts| !parts.is_empty())
+    }
+
+    pub(super) fn calendar(&self, level: Attribute) -> Option<(&Scalar<Attribute>, &Calendar)> {
+        self.hierarchy_of(level)?.date.as_ref().map(|(date, calendar)| (date, calendar))
+    }
+
+    /// If a condition is on nothing but the date column of a level's hierarchy: that, as the condition names it.
+    pub fn date_in(&self, condition: &Condition, level: Attribute) -> Option<(Attribute, &Calendar)> {
+        let ((date, calendar), &[named]) = (self.calendar(level)?, &condition.mentions[..]) else { return None };
+        // A level wins a shared name, so the column may be named through a level that is just that column.
+        let through = self
+            .hierarchy_of(named)
+            .filter(|it| !it.definition.slicing)
+            .and_then(|it| it.paths[named.depth()].value.as_input());
+        (through.unwrap_or(&named) == date.as_input()?).then_some((named, calendar))
+    }
+
+    /// The joined table that all the levels of a hierarchy come from, if there is one.
+    pub(super) fn only_join_of(&self, level: Attribute) -> Option<usize> {
+        let deepest =
+            self.hierarchy_of(level).and_then(|it| it.paths.last().cloned()).or_else(|| self.path(level).ok())?;
+        let &(first, _) = deepest.columns.first()?;
+        (first != FACTS && deepest.columns.iter().all(|&(source, _)| source == first)).then_some(first)
     }
 
     /// The attribute's type, under a name that no other attribute has.
     pub fn field(&self, attribute: Attribute) -> FieldRef {
         let field = match attribute {
             Attribute::Column { source, column } => self.sources[source].schema.columns.field(column).clone(),
-            Attribute::Level { hierarchy, depth } => match &self.hierarchies[hierarchy].paths[depth].value {
-                value if let Some(&column) = value.as_input() => self.field(column).as_ref().clone(),
-                value => arrow::datatypes::Field::new("", value.data_type.clone(), true),
-            },
+            Attribute::Level { hierarchy, depth } => self.hierarchies[hierarchy].fields[depth].clone(),
         };
         Arc::new(field.with_name(self.full_name(attribute)))
     }

@@ -216,7 +216,8 @@ impl Recipe {
     }
 }
 
-fn interpolate(below: f64, above: f64, fraction: f64) -> f64 {
+/// The value so far from `below` to `above`.
+pub(crate) fn interpolate(below: f64, above: f64, fraction: f64) -> f64 {
     let step = above - below;
     if below == above {
         below

@@ -11,9 +11,9 @@ use ashlar_kernel::{Aggregated, Predicate, Regrouping, Removed, ValueSet, Zone};
 use parking_lot::Mutex;
 
 use super::facts::{FactsRequest, ScanPlan};
+use super::level::Level;
 use super::model::FACTS;
 use super::recipe::Recipe;
-use super::view::Level;
 use super::{Attribute, Condition, Facts, View};
 use crate::expr::{Aggregate, Native};
 use crate::store::values::pick;
@@ -189,7 +189,8 @@ impl View<'_> {
             let sources = [Regrouping { from: &stale.states, kept: Some(&kept), codes: &stale.codes }, facts.whole()];
             facts = Facts::merged(&view, &rollup.keys, &sources, &facts.recipes, u64::MAX)?;
         }
-        let Facts { codes, states, recipes, .. } = facts;
+        let Facts { points, states, recipes, .. } = facts;
+        let codes = Arc::unwrap_or_clone(points).codes;
         Ok(Some(Arc::new(Cells { removed: part.removed.clone(), codes, states, recipes })))
     }
 }

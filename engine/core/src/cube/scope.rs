@@ -69,6 +69,50 @@ impl CubeModel {
         }
     }
 
+    /// The top level of the hierarchy called `name`. A column acts as a hierarchy of one level.
+    pub fn hierarchy(&self, name: &str) -> Result<Attribute> {
+        let is_called = |it: &&HierarchyModel| {
+            same_name(&it.name, name) || same_name(&format!("{}.{}", it.dimension, it.name), name)
+        };
+        match (self.hierarchies.iter().find(is_called), self.resolve(name, Prefer::Levels)) {
+            (Some(hierarchy), _) => Ok(hierarchy.top()),
+            (_, Ok(found)) => match self.hierarchy_of(found) {
+                Some(owner) => Err(Error::Query(format!("`{name}` is a level; name its hierarchy, `{}`", owner.name))),
+                None => Ok(found),
+            },
+            _ => Err(unknown("hierarchy", name, self.hierarchies.iter().map(|hierarchy| &hierarchy.name))),
+        }
+    }
+
+    /// The level with this bare name in the hierarchy of `beside`.
+    pub fn level_within(&self, beside: Attribute, name: &str) -> Option<Attribute> {
+        let mut levels = self.hierarchy_of(beside)?.definition.levels.iter();
+        levels.position(|level| same_name(&level.name, name)).map(|depth| beside.at_depth(depth))
+    }
+
+    /// The measure table that some of the names in an aggregate call are columns of, if any are.
+    pub fn measure_table_among(&self, names: &[String]) -> Result<Option<usize>> {
+        for name in names {
+            let tables = self.measure_tables.iter().enumerate();
+            let owners: Vec<_> = tables
+                .filter_map(|(at, it)| Some((at, it.cube.full_name(it.cube.resolve(name, Prefer::OnlyColumns).ok()?))))
+                .collect();
+            let joined = match self.resolve(name, Prefer::FactColumns) {
+                Ok(Attribute::Level { .. } | Attribute::Column { source: FACTS, .. }) => continue,
+                other => other.ok().map(|column| self.full_name(column)),
+            };
+            match (&owners[..], joined) {
+                ([], _) => {}
+                ([(only, _)], None) => return Ok(Some(*only)),
+                (_, joined) => {
+                    let all: Vec<_> = joined.into_iter().chain(owners.into_iter().map(|(_, name)| name)).collect();
+                    return Err(Error::Query(format!("`{name}` is ambiguous; write {}", all.join(" or "))));
+                }
+            }
+        }
+        Ok(None)
+    }
+
     /// The source and the place of a column.
     pub(super) fn column(&self, name: &str) -> Result<(usize, usize)> {
         match self.resolve(name, Prefer::OnlyColumns)? {
@@ -78,7 +122,7 @@ impl CubeModel {
     }
 
     fn unknown(&self, name: &str, prefer: Prefer) -> Error {
-        if self.definition.measures.keys().any(|measure| same_name(measure, name)) {
+        if self.measures.iter().any(|measure| same_name(&measure.name, name)) {
             let advice = "show it among the measures, or test it with `having`";
             return Error::Query(format!("`{name}` is a measure, where a level or a column must be; {advice}"));
         }
@@ -153,6 +197,35 @@ impl Scope for RowScope<'_> {
             self.mentioned.push(attribute);
         }
         Ok((attribute, self.cube.field(attribute)))
+    }
+
+    fn params(&self) -> &Params<'_> {
+        self.params
+    }
+}
+
+/// The names in an aggregate over a measure table: its columns, and the levels that are mapped to them.
+pub(crate) struct TableScope<'a> {
+    pub cube: &'a CubeModel,
+    pub table: usize,
+    pub params: &'a Params<'a>,
+}
+
+impl Scope for TableScope<'_> {
+    type Input = Attribute;
+
+    fn name(&mut self, name: &str) -> Result<(Attribute, FieldRef)> {
+        let table = &self.cube.measure_tables[self.table];
+        let column = match self.cube.resolve(name, Prefer::Levels) {
+            Ok(level) => table.column_of(level).ok_or_else(|| {
+                let table = table.cube.name();
+                Error::Query(format!(
+                    "an aggregate over `{table}` can't also read `{name}`, which is no level that it maps"
+                ))
+            })?,
+            Err(_) => table.cube.resolve(name, Prefer::OnlyColumns)?,
+        };
+        Ok((column, table.cube.field(column)))
     }
 
     fn params(&self) -> &Params<'_> {

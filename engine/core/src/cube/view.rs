@@ -1,16 +1,15 @@
 //! A cube at one snapshot, for one piece of work.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, new_empty_array};
-use arrow::compute::concat;
-use ashlar_kernel::{Budget, Digit, Key, Scan};
+use arrow::array::{Array, ArrayRef};
+use ashlar_kernel::{Budget, Digit, Scan};
 use hashbrown::HashMap;
 use parking_lot::Mutex;
 
-use super::coding::Coded;
+use super::level::Level;
 use super::model::{FACTS, Path};
-use super::{Attribute, CubeModel, Members, select};
+use super::{Attribute, CubeModel, Members};
 use crate::store::values::pick;
 use crate::store::{Part, Snapshot, Stamp, TableState};
 use crate::{LevelSize, Result};
@@ -21,34 +20,10 @@ pub(crate) struct View<'a> {
     pub budget: &'a Budget,
     /// The place of the facts in the snapshot.
     pub(super) facts_table: usize,
+    /// In a combined cube, a view of each part.
+    pub(super) part_views: Vec<View<'a>>,
     /// The levels met so far, by source and path, whether or not the table's cache would keep them.
     pub(super) levels: Mutex<HashMap<(usize, String), Arc<Level>>>,
-}
-
-/// A level over all parts of a table.
-pub(super) struct Level {
-    pub members: Arc<Members>,
-    pub parts: Vec<LevelPart>,
-    /// The codes that some stored row has, removed or not.
-    stored: OnceLock<Vec<u32>>,
-    live: OnceLock<Arc<Vec<u32>>>,
-}
-
-pub(super) struct LevelPart {
-    pub coded: Arc<Coded>,
-    /// The table's code for each of the segment's, unless they are the same.
-    pub map: Option<Vec<u32>>,
-}
-
-impl LevelPart {
-    pub fn key(&self) -> Key<'_> {
-        Key { codes: &self.coded.codes, map: self.map.as_deref() }
-    }
-
-    /// The table's codes for some of the segment's.
-    pub fn translate(&self, codes: &[u32]) -> Vec<u32> {
-        self.map.as_ref().map_or_else(|| codes.to_vec(), |map| select(map, codes))
-    }
 }
 
 impl<'a> View<'a> {
@@ -59,12 +34,18 @@ impl<'a> View<'a> {
             budget,
             facts_table: cube.sources.first().map_or(0, |facts| facts.table),
             levels: Mutex::default(),
+            part_views: cube.parts.iter().map(|part| View::new(&part.cube, snapshot, budget)).collect(),
         }
     }
 
     /// The same cube and snapshot, under another budget.
     pub fn with_budget<'b>(&'b self, budget: &'b Budget) -> View<'b> {
-        View { budget, levels: Mutex::new(self.levels.lock().clone()), ..*self }
+        View {
+            budget,
+            levels: Mutex::new(self.levels.lock().clone()),
+            part_views: self.part_views.iter().map(|part| part.with_budget(budget)).collect(),
+            ..*self
+        }
     }
 
     /// Codes every level and builds every rollup now, rather than in the first query.
@@ -97,22 +78,24 @@ impl<'a> View<'a> {
         if let Some(live) = level.live.get() {
             return Ok(live.clone());
         }
-        let live = if self.parts(FACTS).all(|part| part.removed.count() == 0) {
-            level.stored().to_vec()
-        } else {
-            let parts = self.parts(FACTS).zip(&level.parts).map(|(part, own)| part.to_scan(vec![own.key()])).collect();
-            let digits = vec![Digit::from(0..=level.members.len().saturating_sub(1) as u32)];
-            let scan = Scan {
-                parts,
-                digits,
-                aggregates: Vec::new(),
-                row_count: None,
-                max_locations: u64::MAX,
-                strategy: None,
-            };
-            scan.run(self.budget)?.codes(0, self.budget)?
-        };
+        let mut live = if self.part_views.is_empty() { self.live_codes(FACTS, &level)? } else { Vec::new() };
+        for (view, own) in self.holders(attribute, None).into_iter().filter(|_| !self.part_views.is_empty()) {
+            live.extend(self.codes_from(view, attribute, &view.members(own)?)?);
+            live.sort_unstable();
+            live.dedup();
+        }
         Ok(level.live.get_or_init(|| Arc::new(live)).clone())
+    }
+
+    /// The codes, in order, that the live rows of a source have in a level over it.
+    pub(super) fn live_codes(&self, source: usize, level: &Level) -> Result<Vec<u32>> {
+        let parts = &self.table(source).parts;
+        if source == FACTS && parts.iter().all(|part| part.removed.count() == 0) {
+            return Ok(level.stored().to_vec());
+        }
+        let parts = parts.iter().zip(&level.parts).map(|(part, own)| part.to_scan(vec![own.key()])).collect();
+        let digit = Digit::from(0..=level.members.len().saturating_sub(1) as u32);
+        Ok(Scan::of(parts, vec![digit]).run(self.budget)?.codes(0, self.budget)?)
     }
 
     /// A level's name and its stored count of members, which includes those whose rows have only just been removed.
@@ -170,17 +153,36 @@ impl<'a> View<'a> {
     }
 
     pub(super) fn level(&self, attribute: Attribute) -> Result<Arc<Level>> {
-        self.level_of(FACTS, &*self.cube.path(attribute)?)
+        if self.part_views.is_empty() {
+            return self.level_of(FACTS, &*self.cube.path(attribute)?);
+        }
+        self.remembered((FACTS, self.cube.full_name(attribute)), || self.combined_level(attribute).map(Arc::new))
     }
 
     /// A level over the rows of `source`, beneath which is every column that the path reads.
     pub(super) fn level_of(&self, source: usize, path: &Path) -> Result<Arc<Level>> {
-        let key = (source, path.key.clone());
+        self.remembered((source, path.key.clone()), || {
+            let (name, reads) = self.cache_key(source, path);
+            self.table(source).cache.get_or_build(&name, &reads, self.budget, || {
+                let coded = self
+                    .parts(source)
+                    .map(|part| self.coded(source, &part.segment, path))
+                    .collect::<Result<Vec<_>>>()?;
+                if coded.is_empty() {
+                    return Ok(Level::empty(path));
+                }
+                // Segments that share their members need no map, and so none of the level above.
+                let parent = path.parent.as_ref().filter(|_| !Level::are_shared(&coded));
+                Level::unite(coded, parent.map(|parent| self.level_of(source, parent)).transpose()?.as_deref())
+            })
+        })
+    }
+
+    fn remembered(&self, key: (usize, String), build: impl FnOnce() -> Result<Arc<Level>>) -> Result<Arc<Level>> {
         if let Some(level) = self.levels.lock().get(&key) {
             return Ok(level.clone());
         }
-        let (name, reads) = self.cache_key(source, path);
-        let level = self.table(source).cache.get_or_build(&name, &reads, self.budget, || self.unite(source, path))?;
+        let level = build()?;
         self.levels.lock().insert(key, level.clone());
         Ok(level)
     }
@@ -189,50 +191,5 @@ impl<'a> View<'a> {
     pub(super) fn cache_key(&self, source: usize, path: &Path) -> (String, Vec<Stamp>) {
         let joins = path.columns.iter().flat_map(|&(owner, _)| self.cube.route(source, owner));
         (format!("{} at {source}", path.key), joins.map(|join| self.table(join).into()).collect())
-    }
-
-    /// Each segment has members of its own. This gathers them into one list, and maps the segments' codes to it.
-    fn unite(&self, source: usize, path: &Path) -> Result<Level> {
-        let coded =
-            self.parts(source).map(|part| self.coded(source, &part.segment, path)).collect::<Result<Vec<_>>>()?;
-        let Some(first) = coded.first().map(|first| first.members.clone()) else {
-            let none = Members { parents: Vec::new(), values: new_empty_array(&path.value.data_type), sort_keys: None };
-            return Ok(Level::new(Arc::new(none), Vec::new()));
-        };
-        if coded.iter().all(|other| Arc::ptr_eq(&other.members, &first)) {
-            return Ok(Level::new(first, coded.into_iter().map(|coded| LevelPart { coded, map: None }).collect()));
-        }
-        let above = path.parent.as_ref().map(|parent| self.level_of(source, parent)).transpose()?;
-        let mut parents = Vec::new();
-        for (index, own) in coded.iter().map(|coded| &coded.members.parents).enumerate() {
-            parents.extend(above.as_ref().map_or_else(|| own.clone(), |above| above.parts[index].translate(own)));
-        }
-        let values = concat(&coded.iter().map(|coded| &*coded.members.values).collect::<Vec<_>>())?;
-        let sort_keys: Vec<&dyn Array> = coded.iter().filter_map(|coded| coded.members.sort_keys.as_deref()).collect();
-        let sort_keys = path.sort_by.is_some().then(|| concat(&sort_keys)).transpose()?;
-        let (members, codes) = Members::gather(&parents, &values, sort_keys.as_deref())?;
-        let mut codes = &codes[..];
-        let part = |coded: Arc<Coded>| {
-            let map = codes.split_off(..coded.members.len()).expect("each candidate has a code");
-            LevelPart { coded, map: map.iter().copied().ne(0..map.len() as u32).then(|| map.to_vec()) }
-        };
-        Ok(Level::new(Arc::new(members), coded.into_iter().map(part).collect()))
-    }
-}
-
-impl Level {
-    fn new(members: Arc<Members>, parts: Vec<LevelPart>) -> Self {
-        Self { members, parts, stored: OnceLock::new(), live: OnceLock::new() }
-    }
-
-    fn stored(&self) -> &[u32] {
-        self.stored.get_or_init(|| {
-            let mut reached = vec![false; self.members.len()];
-            self.parts
-                .iter()
-                .flat_map(|part| part.translate(&part.coded.reached))
-                .for_each(|code| reached[code as usize] = true);
-            (0..).zip(reached).filter_map(|(code, reached)| reached.then_some(code)).collect()
-        })
     }
 }

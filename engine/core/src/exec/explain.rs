@@ -1,17 +1,22 @@
 //! Tells people about a plan: all of it for `explain`, and one retrieval when it breaks a limit.
 
-use super::Execution;
 use super::limits::Room;
+use super::{Execution, request};
 use crate::cube::{Attribute, View};
+use crate::plan::{Scan, Step};
 use crate::render::Count;
 use crate::{Error, Explanation, LocationLimit, PlannedRetrieval, Result, RetrievalKind, RetrievalResultSizeError};
 
 impl Execution<'_> {
     pub fn explain(&self) -> Result<Explanation> {
         self.unstopped(|view| {
+            let bounds = self.bounds(view)?;
+            let describe = |number| {
+                Ok(PlannedRetrieval { rollup: self.by_rollup(number, view)?, ..self.describe(number, &bounds, view)? })
+            };
             Ok(Explanation {
                 cube: view.cube.name().into(),
-                retrievals: (0..self.outcomes.len()).map(|index| self.describe(index, view)).collect::<Result<_>>()?,
+                retrievals: (0..bounds.len()).map(describe).collect::<Result<_>>()?,
                 intermediate_limit: self.limits.intermediate,
                 transient_limit: self.limits.transient,
                 run: None,
@@ -20,10 +25,11 @@ impl Execution<'_> {
     }
 
     /// The error for a retrieval that has more locations than it has room for.
-    pub(super) fn too_large(&self, index: usize, Room { limit, max, set_by, .. }: Room) -> Result<Error> {
+    pub(super) fn too_large(&self, number: usize, Room { limit, max, set_by, .. }: Room) -> Result<Error> {
         self.unstopped(|view| {
-            let PlannedRetrieval { kind, levels, measures, at_most, .. } = self.describe(index, view)?;
-            let (query, mut advice) = (&self.plan.query, Vec::new());
+            let (bounds, query) = (self.bounds(view)?, &self.plan.query);
+            let PlannedRetrieval { kind, levels, measures, at_most, .. } = self.describe(number, &bounds, view)?;
+            let mut advice: Vec<_> = self.why(number, &bounds).into_iter().collect();
             if limit == LocationLimit::Transient && self.stats.locations > 0 {
                 let (count, held) = (self.stats.retrievals.len(), Count(self.stats.locations));
                 advice.push(format!(
@@ -31,26 +37,78 @@ impl Execution<'_> {
                     if count == 1 { "" } else { "s" }
                 ));
             }
-            advice.extend(coarser(view, &self.plan.retrievals[index].keys)?);
+            advice.extend(self.coarser(number, view)?);
             if query.groupings.len() > 1 && limit == LocationLimit::Transient {
                 advice.push(format!(
                     "leave out the subtotals, which make {} groupings",
                     Count(query.groupings.len() as u64)
                 ));
             }
-            advice.push(match query.top.is_some() || query.having.is_some() {
-                true => "narrow the filter; `top` and `having` don't help, since they come after the count".into(),
-                false => "narrow the filter".into(),
-            });
-            let enough = match limit {
-                LocationLimit::Intermediate => at_most,
-                LocationLimit::Transient => (0..self.outcomes.len())
-                    .try_fold(0u64, |sum, index| self.at_most(index, view).map(|bound| sum.saturating_add(bound)))?,
-            };
+            match query.top.is_some() || query.having.is_some() {
+                _ if levels.is_empty() => {}
+                true => advice
+                    .push("narrow the filter; `top` and `having` don't help, since they come after the count".into()),
+                false => advice.push("narrow the filter".into()),
+            }
+            let all = bounds.iter().fold(0u64, |sum, &bound| sum.saturating_add(bound));
+            let enough = if limit == LocationLimit::Intermediate { at_most } else { all };
             advice.push(format!("raise `{limit}_limit`; this needs at most {}", Count(enough)));
-            let error = RetrievalResultSizeError { limit, max, set_by, kind, levels, measures, advice };
-            Ok(Error::RetrievalResultSize(Box::new(error)))
+            Ok(Error::RetrievalResultSize(Box::new(RetrievalResultSizeError {
+                limit,
+                max,
+                set_by,
+                kind,
+                levels,
+                measures,
+                advice,
+            })))
         })
+    }
+
+    /// The levels that a retrieval groups by.
+    pub(super) fn levels(&self, number: usize) -> impl Iterator<Item = Attribute> + use<> {
+        let retrieval = &self.plan.retrievals[number];
+        let levels = match &retrieval.step {
+            Step::Scan(scan) if scan.origin.table.is_some() => scan.levels.clone(),
+            _ => self.plan.frames[retrieval.frame].keys.iter().flat_map(|key| key.path()).collect(),
+        };
+        levels.into_iter()
+    }
+
+    /// Why a retrieval may be larger than the result.
+    fn why(&self, number: usize, bounds: &[u64]) -> Option<String> {
+        let retrieval = &self.plan.retrievals[number];
+        let rows = Count(self.plan.rows.iter().fold(0u64, |sum, &(_, rows)| sum.saturating_add(bounds[rows])));
+        Some(match (&retrieval.called_by, retrieval.kind()) {
+            (Some(call), _) => format!(
+                "the result has at most {rows} rows, but to work them out `{}` reads all of these locations",
+                call.text
+            ),
+            (_, RetrievalKind::Table) => "a measure table's locations count even where no fact gives them a row".into(),
+            (_, RetrievalKind::Replicated) => {
+                "a part's values are repeated for every member of the hierarchies that it lacks".into()
+            }
+            _ => return None,
+        })
+    }
+
+    /// How to shrink a grouping: its two largest hierarchies, each one level up.
+    fn coarser(&self, number: usize, view: &View) -> Result<Vec<String>> {
+        let keys = &self.plan.frames[self.plan.retrievals[number].frame].keys;
+        let mut sizes = keys.iter().map(|&key| Ok((view.size(key)?, key))).collect::<Result<Vec<_>>>()?;
+        sizes.sort_by_key(|(size, _)| std::cmp::Reverse(size.members));
+        let advise = |(size, key): (crate::LevelSize, Attribute)| {
+            let shown = self.plan.query.axes.iter().any(|axis| axis.decides(key));
+            Ok(match (key.parent(), shown) {
+                (Some(parent), true) => format!("group by {} instead of {}", view.size(parent)?, size.name),
+                (Some(parent), false) => {
+                    format!("let the measure read {} instead of {}", view.size(parent)?, size.name)
+                }
+                (None, true) => format!("don't group by {}", size.name),
+                (None, false) => format!("leave out the measure that reads each {}", size.name),
+            })
+        };
+        sizes.into_iter().take(2).map(advise).collect()
     }
 
     /// Runs `work` on the same cube and snapshot. If the query's budget has been stopped, it gets a new one.
@@ -59,48 +117,71 @@ impl Execution<'_> {
         work(&self.view.with_budget(if self.view.budget.check().is_ok() { self.view.budget } else { &fresh }))
     }
 
-    fn describe(&self, index: usize, view: &View) -> Result<PlannedRetrieval> {
-        let retrieval = &self.plan.retrievals[index];
+    fn describe(&self, number: usize, bounds: &[u64], view: &View) -> Result<PlannedRetrieval> {
+        let retrieval = &self.plan.retrievals[number];
         Ok(PlannedRetrieval {
-            kind: RetrievalKind::Facts,
-            levels: retrieval
-                .keys
+            kind: retrieval.kind(),
+            levels: self.levels(number).map(|level| view.size(level)).collect::<Result<_>>()?,
+            conditions: self.plan.frames[retrieval.frame]
+                .conditions
                 .iter()
-                .flat_map(|key| key.path())
-                .map(|level| view.size(level))
-                .collect::<Result<_>>()?,
-            conditions: retrieval.conditions.iter().map(|condition| condition.text.clone()).collect(),
-            computes: retrieval.aggregates.iter().map(|aggregate| aggregate.text.clone()).collect(),
+                .map(|condition| condition.text.clone())
+                .collect(),
+            computes: match &retrieval.step {
+                Step::Scan(scan) => scan.aggregates.iter().map(|aggregate| aggregate.text.clone()).collect(),
+                Step::Derive(call, ..) => vec![call.text.clone()],
+                Step::Replicate | Step::Unite => Vec::new(),
+            },
             measures: retrieval.measures.clone(),
-            reads: retrieval.finer.into_iter().collect(),
-            at_most: self.at_most(index, view)?,
-            rollup: self.by_rollup(index, view)?,
-            outcome: self.outcomes[index],
+            reads: retrieval.reads.clone(),
+            at_most: bounds[number],
+            rollup: false,
+            outcome: self.outcomes[number],
         })
     }
 
-    fn by_rollup(&self, index: usize, view: &View) -> Result<bool> {
-        let crate::plan::Retrieval { keys, conditions, aggregates, finer, .. } = &self.plan.retrievals[index];
-        let request =
-            crate::cube::FactsRequest { keys, conditions, aggregates, max_locations: u64::MAX, strategy: None };
-        finer.map_or_else(|| view.has_rollup_for(&request), |finer| self.by_rollup(finer, view))
+    fn by_rollup(&self, number: usize, view: &View) -> Result<bool> {
+        match &self.plan.retrievals[number].step {
+            Step::Scan(Scan { finer: Some(finer), .. }) => self.by_rollup(*finer, view),
+            Step::Scan(scan) if scan.origin.table.is_none() => {
+                view.part(scan.origin.part).has_rollup_for(&request(scan))
+            }
+            _ => Ok(false),
+        }
     }
 
-    fn at_most(&self, index: usize, view: &View) -> Result<u64> {
-        let keys = &self.plan.retrievals[index].keys;
-        let product =
-            keys.iter().try_fold(1u64, |product, &key| view.size(key).map(|it| product.saturating_mul(it.members)))?;
-        Ok(if keys.is_empty() { 1 } else { product.min(view.fact_count()) })
+    /// An upper bound on each retrieval's locations, from stored counts.
+    fn bounds(&self, view: &View) -> Result<Vec<u64>> {
+        let product = |view: &View, keys: &mut dyn Iterator<Item = &Attribute>| {
+            keys.map(|&key| view.size(key))
+                .try_fold(1u64, |product, size| size.map(|it| product.saturating_mul(it.members)))
+        };
+        let mut bounds = vec![0u64; self.plan.retrievals.len()];
+        for &number in &self.plan.order {
+            let retrieval = &self.plan.retrievals[number];
+            let frame = &self.plan.frames[retrieval.frame];
+            bounds[number] = match &retrieval.step {
+                _ if frame.keys.is_empty() => 1,
+                Step::Scan(Scan { origin, own, .. }) => {
+                    let table = origin.table.map(|table| view.part(origin.part).measure_table(table));
+                    let view = table.as_ref().unwrap_or(view.part(origin.part));
+                    product(view, &mut own.keys.iter())?.min(view.fact_count())
+                }
+                Step::Replicate => {
+                    let (part, own) =
+                        (retrieval.reads[0], &self.plan.frames[self.plan.retrievals[retrieval.reads[0]].frame]);
+                    bounds[part]
+                        .saturating_mul(product(view, &mut frame.keys.iter().filter(|key| !own.keys.contains(key)))?)
+                }
+                Step::Unite => {
+                    let sum = retrieval.reads.iter().fold(0u64, |sum, &part| sum.saturating_add(bounds[part]));
+                    sum.min(product(view, &mut frame.keys.iter())?)
+                }
+                Step::Derive(_, _, demands) => demands
+                    .iter()
+                    .fold(0u64, |sum, &(other, times)| sum.saturating_add(bounds[other].saturating_mul(times))),
+            };
+        }
+        Ok(bounds)
     }
-}
-
-/// How to shrink a grouping: its two largest hierarchies, each one level up.
-fn coarser(view: &View, keys: &[Attribute]) -> Result<Vec<String>> {
-    let mut sizes = keys.iter().map(|&key| Ok((view.size(key)?, key))).collect::<Result<Vec<_>>>()?;
-    sizes.sort_by_key(|(size, _)| std::cmp::Reverse(size.members));
-    let advise = |(size, key): (crate::LevelSize, Attribute)| match key.parent() {
-        Some(parent) => Ok(format!("group by {} instead of {}", view.size(parent)?, size.name)),
-        None => Ok(format!("don't group by {}", size.name)),
-    };
-    sizes.into_iter().take(2).map(advise).collect()
 }

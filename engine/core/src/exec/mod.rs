@@ -1,21 +1,32 @@
 //! Runs a plan under its limits, and builds the result.
+//!
+//! The facts are retrieved first. Then each derived retrieval, outermost first, learns where it is needed and passes
+//! that on to the calls within it, so every count is known before any value is worked out. Values then flow back out.
 
+mod derive;
 mod explain;
 mod finish;
 mod limits;
+mod motion;
 mod order;
+mod replicate;
+mod summary;
+mod values;
+mod window;
 
+use std::sync::Arc;
 use std::time::Instant;
 
-use arrow::array::{Array, ArrayRef};
+use arrow::array::ArrayRef;
 use ashlar_kernel::{Reservation, Stop};
+use derive::Prepared;
+use finish::Rows;
 use hashbrown::HashMap;
 pub(crate) use limits::Limits;
 
-use crate::cube::{Facts, FactsRequest, View};
-use crate::plan::{Measure, Plan, Term};
-use crate::{Cells, Engine, Outcome, Result, RetrievalKind, RetrievalStats, Stats};
-use finish::Rows;
+use crate::cube::{Facts, FactsRequest, Points, Space, View};
+use crate::plan::{Plan, Scan, Step};
+use crate::{Cells, Engine, Outcome, Result, RetrievalStats, Stats};
 
 /// One query on its way.
 pub(crate) struct Execution<'a> {
@@ -23,21 +34,47 @@ pub(crate) struct Execution<'a> {
     view: &'a View<'a>,
     limits: &'a Limits,
     engine: &'a Engine,
+    space: Space,
     /// One for each retrieval.
     outcomes: Vec<Outcome>,
+    held: Vec<Held>,
     stats: Stats,
+    /// For the locations and values in `held`.
+    memory: Reservation,
+}
+
+/// What there is so far of one retrieval.
+#[derive(Default)]
+struct Held {
+    /// For a derived one that hasn't run: the sets of locations where it is needed.
+    demands: Vec<Arc<Points>>,
+    points: Arc<Points>,
+    facts: Option<Facts>,
+    prepared: Option<Prepared>,
+    /// The values at `points`, by the id of the term.
+    values: HashMap<usize, ArrayRef>,
 }
 
 impl<'a> Execution<'a> {
-    pub fn new(plan: &'a Plan, view: &'a View<'a>, limits: &'a Limits, engine: &'a Engine) -> Self {
-        Self {
+    pub fn new(
+        plan: &'a Plan,
+        view: &'a View<'a>,
+        space: Space,
+        limits: &'a Limits,
+        engine: &'a Engine,
+    ) -> Result<Self> {
+        let (outcomes, held) = plan.retrievals.iter().map(|_| (Outcome::NotRun, Held::default())).unzip();
+        Ok(Self {
             plan,
             view,
             limits,
             engine,
-            outcomes: vec![Outcome::NotRun; plan.retrievals.len()],
+            space,
+            outcomes,
+            held,
             stats: Stats::default(),
-        }
+            memory: view.budget.reserve(0)?,
+        })
     }
 
     pub fn run(&mut self) -> Result<Cells> {
@@ -45,88 +82,141 @@ impl<'a> Execution<'a> {
     }
 
     fn cells(&mut self) -> Result<Cells> {
-        let mut retrieved = Vec::new();
-        for index in 0..self.plan.retrievals.len() {
-            retrieved.push(self.retrieve(index, &retrieved)?);
+        let (plan, query) = (self.plan, &self.plan.query);
+        let derived = plan.order.partition_point(|&number| !matches!(plan.retrievals[number].step, Step::Derive(..)));
+        plan.order[..derived].iter().try_for_each(|&number| self.retrieve(number))?;
+        let shown = plan
+            .rows
+            .iter()
+            .map(|&(frame, rows)| Ok((frame, self.in_member_order(rows)?)))
+            .collect::<Result<Vec<_>>>()?;
+        for (frame, points) in &shown {
+            query.measures.iter().map(|(_, it)| it).chain(&query.having).for_each(|it| self.demand(it, *frame, points));
         }
-        let (query, mut memory) = (&self.plan.query, self.view.budget.reserve(0)?);
+        plan.order[derived..].iter().try_for_each(|&number| self.retrieve(number))?;
+        plan.order[derived..].iter().rev().try_for_each(|&number| self.derive(number))?;
+
         let mut groupings = Vec::new();
-        for facts in retrieved {
-            let mut values = Values { facts: &facts, view: self.view, known: HashMap::new(), memory: &mut memory };
-            let named =
-                |(name, measure): &(String, _)| values.of(measure).map_err(|it| it.within(format_args!("in `{name}`")));
+        for (frame, points) in shown {
+            let mut reader = self.reader(frame, &points);
+            let named = |(name, measure): &(String, _)| {
+                reader.measure(measure).map_err(|it| it.within(format_args!("in `{name}`")))
+            };
             let measures = query.measures.iter().map(named).collect::<Result<_>>()?;
-            let kept = query.having.as_ref().map(|having| values.of(having)).transpose()?;
-            memory.grow(facts.locations() * facts.keys.len() * 4)?;
-            groupings.push(Rows { len: facts.locations(), keys: facts.keys, codes: facts.codes, measures, kept });
+            let kept = query.having.as_ref().map(|having| reader.measure(having)).transpose()?;
+            groupings.push((plan.frames[frame].keys.clone(), points, measures, kept));
         }
+        self.held.clear();
+        let rows = |(keys, points, measures, kept)| {
+            let Points { len, codes } = Arc::unwrap_or_clone(points);
+            self.memory.grow(len * codes.len() * 4).map(|()| Rows { len, keys, codes, measures, kept })
+        };
+        let groupings = groupings.into_iter().map(rows).collect::<Result<_, _>>()?;
         let cells = finish::cells(query, groupings, self.view, self.stats.clone())?;
         self.view.budget.check()?;
         Ok(cells)
     }
 
-    fn retrieve(&mut self, index: usize, earlier: &[Facts]) -> Result<Facts> {
-        let (retrieval, start) = (&self.plan.retrievals[index], Instant::now());
-        let room = self.limits.room(self.stats.locations);
-        let (keys, max_locations) = (&retrieval.keys, room.map_or(u64::MAX, |room| room.locations));
-        let span = tracing::debug_span!("retrieval", index, locations = tracing::field::Empty).entered();
-        self.outcomes[index] = Outcome::Stopped;
-        let facts = match retrieval.finer {
-            Some(finer) => earlier[finer].coarsen(self.view, keys, max_locations),
+    /// A retrieval's locations in member order. A part's order need not be that of the cube that combines it.
+    fn in_member_order(&self, retrieval: usize) -> Result<Arc<Points>> {
+        let points = &self.held[retrieval].points;
+        Ok(if self.view.cube.parts.is_empty() { points.clone() } else { Arc::new(points.distinct().0) })
+    }
+
+    /// Finds a retrieval's locations, and counts them.
+    fn retrieve(&mut self, number: usize) -> Result<()> {
+        let (retrieval, start) = (&self.plan.retrievals[number], Instant::now());
+        let span =
+            tracing::debug_span!("retrieval", kind = %retrieval.kind(), locations = tracing::field::Empty).entered();
+        self.outcomes[number] = Outcome::Stopped;
+        self.held[number].points = match &retrieval.step {
+            Step::Scan(scan) => self.scan(number, scan)?,
+            Step::Replicate => self.replicate(number)?,
+            Step::Unite => {
+                self.unite(number, retrieval.reads.iter().map(|&part| self.held[part].points.clone()).collect())?
+            }
+            Step::Derive(..) => {
+                let demands = std::mem::take(&mut self.held[number].demands);
+                self.unite(number, demands)?
+            }
+        };
+        let locations = self.held[number].points.len as u64;
+        span.record("locations", locations);
+        self.stats.locations += locations;
+        let rollup = self.held[number].facts.as_ref().is_some_and(|facts| facts.from_rollup);
+        let levels = self.levels(number).map(|level| self.view.cube.display_name(level)).collect();
+        self.stats.retrievals.push(RetrievalStats { kind: retrieval.kind(), levels, locations, rollup });
+        self.outcomes[number] = Outcome::Done { locations, elapsed: start.elapsed() };
+        self.prepare(number)
+    }
+
+    fn scan(&mut self, number: usize, scan: &Scan) -> Result<Arc<Points>> {
+        let (room, holder) = (self.limits.room(self.stats.locations), self.view.part(scan.origin.part));
+        let table = scan.origin.table.map(|table| holder.measure_table(table));
+        let (view, max_locations) = (table.as_ref().unwrap_or(holder), room.map_or(u64::MAX, |room| room.locations));
+        let facts = match scan.finer.and_then(|finer| self.held[finer].facts.as_ref()) {
+            Some(finer) => finer.coarsen(view, &scan.own.keys, max_locations),
             None => {
-                let (conditions, aggregates, strategy) =
-                    (&retrieval.conditions, &retrieval.aggregates, self.engine.core.tuning.strategy);
-                self.view.facts(&FactsRequest { keys, conditions, aggregates, max_locations, strategy })
+                view.facts(&FactsRequest { max_locations, strategy: self.engine.core.tuning.strategy, ..request(scan) })
             }
         };
         let facts = match (facts, self.view.budget.stopped(), room) {
-            (Err(_), Some(Stop::Locations), Some(room)) => return Err(self.too_large(index, room)?),
+            (Err(_), Some(Stop::Locations), Some(room)) => return Err(self.too_large(number, room)?),
             (facts, ..) => facts?,
         };
-        let locations = facts.locations() as u64;
-        self.outcomes[index] = Outcome::Done { locations, elapsed: start.elapsed() };
-        span.record("locations", locations);
-        self.stats.locations += locations;
         self.stats.rows_scanned += facts.rows_scanned();
-        let levels = keys.iter().flat_map(|key| key.path()).map(|level| self.view.cube.display_name(level)).collect();
-        self.stats.retrievals.push(RetrievalStats {
-            kind: RetrievalKind::Facts,
-            levels,
-            locations,
-            rollup: facts.from_rollup,
-        });
-        Ok(facts)
-    }
-}
 
-/// Evaluates measures at the locations of one retrieval, each term once.
-struct Values<'a> {
-    facts: &'a Facts,
-    view: &'a View<'a>,
-    known: HashMap<usize, ArrayRef>,
-    memory: &'a mut Reservation,
-}
-
-impl Values<'_> {
-    fn of(&mut self, measure: &std::sync::Arc<Measure>) -> Result<ArrayRef> {
-        self.term(&Term::Measure(measure.clone()))
-    }
-
-    fn term(&mut self, term: &Term) -> Result<ArrayRef> {
-        if let Some(values) = self.known.get(&term.id()) {
-            return Ok(values.clone());
+        let mut points = facts.points.clone();
+        if scan.origin != Default::default() {
+            let translate = |((&level, &own), codes): ((_, _), &Vec<u32>)| match table {
+                Some(_) => {
+                    let numbers = self.space.number_values(self.view, level, &view.dictionary(own)?.values)?;
+                    Ok(crate::cube::select(&numbers, codes))
+                }
+                None => self.view.codes_from(holder, level, codes),
+            };
+            let codes =
+                scan.levels.iter().zip(&scan.own.keys).zip(&points.codes).map(translate).collect::<Result<_>>()?;
+            points = self.keep(Points { len: points.len, codes })?;
         }
-        self.view.budget.check()?;
-        let len = self.facts.locations();
-        let values = match term {
-            Term::Measure(measure) if let Some(only) = measure.as_input() => return self.term(only),
-            Term::Measure(measure) => {
-                measure.evaluate(measure.inputs.iter().map(|it| self.term(it)).collect::<Result<_>>()?, len)?
-            }
-            Term::Aggregate(aggregate) => self.facts.values(aggregate, self.view)?,
-        };
-        self.memory.grow(values.get_buffer_memory_size())?;
-        self.known.insert(term.id(), values.clone());
-        Ok(values)
+        self.held[number].facts = Some(facts);
+        Ok(points)
     }
+
+    /// The locations that are in any of `sets`, none of which has one twice.
+    fn unite(&mut self, number: usize, mut sets: Vec<Arc<Points>>) -> Result<Arc<Points>> {
+        self.admit(number, sets.iter().map(|set| set.len as u64).max().unwrap_or(0))?;
+        sets.sort_by_key(Arc::as_ptr);
+        sets.dedup_by(|a, b| Arc::ptr_eq(a, b));
+        let points = match &sets[..] {
+            [only] => return Ok(only.clone()),
+            [] => unreachable!("a retrieval is planned because something reads it"),
+            sets => {
+                let _scratch = self.view.budget.reserve(sets.iter().map(|set| set.bytes() + 24 * set.len).sum())?;
+                Points::stack(&sets.iter().map(|set| &**set).collect::<Vec<_>>()).distinct().0
+            }
+        };
+        self.admit(number, points.len as u64)?;
+        self.keep(points)
+    }
+
+    /// Fails if a retrieval, which will have at least so many locations, has no room for them.
+    fn admit(&mut self, number: usize, locations: u64) -> Result<()> {
+        let Some(room) = self.limits.room(self.stats.locations).filter(|room| locations > room.locations) else {
+            return Ok(());
+        };
+        self.outcomes[number] = Outcome::Stopped;
+        Err(self.too_large(number, room)?)
+    }
+
+    /// Charges locations to the query until it ends.
+    fn keep(&mut self, points: Points) -> Result<Arc<Points>> {
+        self.memory.grow(points.bytes())?;
+        Ok(Arc::new(points))
+    }
+}
+
+/// What a scan asks of the facts, under no limit.
+fn request(Scan { own, aggregates, .. }: &Scan) -> FactsRequest<'_> {
+    FactsRequest { keys: &own.keys, conditions: &own.conditions, aggregates, max_locations: u64::MAX, strategy: None }
 }

@@ -105,13 +105,15 @@ impl<I: Clone + PartialEq> Bindings<I> {
     }
 
     fn add(&mut self, input: I, field: &FieldRef) -> Expr {
-        if !self.inputs.contains(&input) {
+        // Two names may stand for one input, which keeps the first.
+        let known = self.inputs.iter().position(|other| *other == input);
+        if known.is_none() {
             let note = |value| format!("`{}` is text, since it holds `{}`", field.name(), excerpt(value));
             self.notes.extend(field.metadata().get(TEXT_BECAUSE).map(|value| note(value)));
             self.inputs.push(input);
             self.fields.push(Arc::new(Field::new(field.name(), field.data_type().clone(), true)));
         }
-        Expr::Identifier(Ident::with_quote('"', field.name()))
+        Expr::Identifier(Ident::with_quote('"', known.map_or(field, |known| &self.fields[known]).name()))
     }
 }
 
@@ -161,6 +163,20 @@ fn beyond_a_float(digits: &str) -> Option<ScalarValue> {
     let significant = digits.trim_start_matches(['0', '.']).trim_end_matches('0');
     let kept = || digits.parse::<f64>().is_ok_and(|float| float.to_string() == digits.trim_end_matches('0'));
     (digits.contains('.') && significant.len() > 16 && !kept()).then(|| super::comparison::decimal(digits)).flatten()
+}
+
+/// The names among the arguments and the filter of a call.
+pub(crate) fn names_in(call: &ast::Function) -> Vec<String> {
+    let mut names = Vec::new();
+    let _ = ast::visit_expressions(call, |expr| {
+        match expr {
+            Expr::Identifier(name) => names.push(name.value.clone()),
+            Expr::CompoundIdentifier(parts) => names.push(dotted(parts)),
+            _ => {}
+        }
+        ControlFlow::<()>::Continue(())
+    });
+    names
 }
 
 /// The parts of a name, joined as they were written.

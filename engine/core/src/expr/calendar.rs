@@ -1,87 +1,184 @@
-//! The parts of a date or a timestamp, in a time zone.
+//! Dates and timestamps in a time zone: their parts, the periods between two, and moving them by periods.
 
 use std::sync::Arc;
 
-use arrow::array::{Array, AsArray, Int64Array};
-use arrow::datatypes::{DataType, Date32Type, TimestampMicrosecondType};
+use arrow::array::{ArrayRef, Int64Array};
+use arrow::datatypes::DataType;
 use ashlar_dsl::DatePart;
+use ashlar_kernel::{Lane, Zone};
 use datafusion::logical_expr::{
     ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
-use jiff::Timestamp;
-use jiff::civil::DateTime;
+use jiff::civil::{DateTime, ISOWeekDate};
 use jiff::tz::TimeZone;
+use jiff::{SignedDuration, Span, Timestamp};
 
-use super::{Scalar, exact_cast};
+use super::exact_cast;
+use crate::store::values::{from_lane, to_lane};
 use crate::types::type_name;
 use crate::{Error, Result};
 
-const MICROS_PER_DAY: i64 = 86_400_000_000;
+const EPOCH: DateTime = DateTime::constant(1970, 1, 1, 0, 0, 0, 0);
+const MICROS_PER_HOUR: i64 = 3_600_000_000;
+const MICROS_PER_DAY: i64 = 24 * MICROS_PER_HOUR;
+const MAX_PERIODS: u64 = 10_000_000;
 
-/// The expression for one part of `date`. A timestamp is split in `zone`, and a date is in none.
-pub(crate) fn date_part<I: Clone>(date: &Scalar<I>, part: DatePart, zone: &str) -> Result<Scalar<I>> {
-    if !matches!(date.data_type, DataType::Date32 | DataType::Timestamp(..)) {
-        return Err(Error::Query(format!(
-            "`{}` is {}, where `date` needs a date or a timestamp",
-            date.expr,
-            type_name(&date.data_type)
-        )));
-    }
-    time_zone(zone)?;
-    let name = format!("{part:?} in {zone}");
-    let (zone, from, signature) = (zone.into(), date.data_type.clone(), Signature::any(1, Volatility::Immutable));
-    date.with_expr(ScalarUDF::new_from_impl(Part { name, part, zone, from, signature }).call(vec![date.expr.clone()]))
+/// How a date hierarchy reads its dates, which it has as in a lane: days, or microseconds.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Calendar {
+    /// One for each level.
+    pub parts: Vec<DatePart>,
+    data_type: DataType,
+    zone_name: String,
+    /// A timestamp is split in this. A date is in none.
+    zone: TimeZone,
 }
 
-/// Whether `expr` is a part of a bare column, which any value has.
-pub(crate) fn is_part_of_column(expr: &Expr) -> bool {
-    matches!(expr, Expr::ScalarFunction(call) if call.func.inner().is::<Part>() && call.args[0].try_as_col().is_some())
-}
-
-fn time_zone(name: &str) -> Result<TimeZone> {
-    match name {
-        "UTC" => Ok(TimeZone::UTC),
-        _ => TimeZone::get(name)
-            .map_err(|_| Error::Query(format!("`{name}` is no time zone; give one like Europe/Lisbon"))),
+impl std::hash::Hash for Calendar {
+    fn hash<H: std::hash::Hasher>(&self, hasher: &mut H) {
+        self.zone_name.hash(hasher);
     }
 }
 
-#[derive(Debug, PartialEq, Eq, Hash)]
-struct Part {
-    name: String,
-    part: DatePart,
-    zone: String,
-    from: DataType,
-    signature: Signature,
+impl Calendar {
+    pub fn new(parts: Vec<DatePart>, data_type: &DataType, zone_name: Option<&str>) -> Result<Self> {
+        if !matches!(data_type, DataType::Date32 | DataType::Timestamp(..)) {
+            return Err(Error::Query(format!("it must be a date or a timestamp, not {}", type_name(data_type))));
+        }
+        let unknown = |name| Error::Query(format!("`{name}` is no time zone; give one like Europe/Lisbon"));
+        let zone = zone_name.map_or(Ok(TimeZone::UTC), |name| TimeZone::get(name).map_err(|_| unknown(name)))?;
+        Ok(Self { parts, data_type: data_type.clone(), zone_name: zone_name.unwrap_or("UTC").into(), zone })
+    }
+
+    /// The expression for the level at `depth`. A date past the year 9999, such as a database's "infinity", gives null.
+    pub fn part_of(&self, date: Expr, depth: usize) -> Expr {
+        self.call(date, self.parts[depth], None)
+    }
+
+    /// The expression for `date` moved on by so many periods of the level at `depth`, and held within its month.
+    pub fn moved(&self, date: Expr, depth: usize, periods: i64) -> Expr {
+        self.call(date, self.parts[depth], Some(periods))
+    }
+
+    fn call(&self, date: Expr, part: DatePart, moves: Option<i64>) -> Expr {
+        let name = format!("{part:?}{} in {}", moves.map(|it| format!(" {it:+}")).unwrap_or_default(), self.zone_name);
+        let signature = Signature::any(1, Volatility::Immutable);
+        ScalarUDF::new_from_impl(Function { name, calendar: self.clone(), part, moves, signature }).call(vec![date])
+    }
+
+    /// Every path of `depth` levels from the earliest date in `ranges` to the latest, in order, column by column.
+    pub fn periods(ranges: &[(&Self, Zone)], depth: usize) -> Result<Vec<Vec<i64>>> {
+        let calendar = ranges.iter().map(|(it, _)| *it).find(|it| !it.is_of_days()).unwrap_or(ranges[0].0);
+        let (parts, mut paths) = (&calendar.parts[..depth], Vec::<[i16; 7]>::new());
+        let ends = |(own, range): &(&Self, Zone)| {
+            [own.civil(range.min).unwrap_or(DateTime::MIN), own.civil(range.max).unwrap_or(DateTime::MAX)]
+        };
+        let ends = ranges.iter().filter(|(_, range)| !range.is_empty()).flat_map(ends);
+        if let Some((first, last)) = ends.clone().min().zip(ends.max()) {
+            let hourly = parts.contains(&DatePart::Hour) && !calendar.is_of_days();
+            let step = if hourly { MICROS_PER_HOUR } else { MICROS_PER_DAY };
+            let (first, last) = (micros(first).div_euclid(step), micros(last).div_euclid(step));
+            if last.abs_diff(first) >= MAX_PERIODS {
+                return Err(Error::Query(
+                    "a calendar may step over at most 10 million periods; filter out stray dates when loading".into(),
+                ));
+            }
+            let times = (first..=last).filter_map(|at| from_micros(at * step));
+            for time in times.filter(|&time| !hourly || calendar.has_hour(time)) {
+                let path = std::array::from_fn(|level| parts.get(level).map_or(0, |&part| part_of(time, part)));
+                paths.extend((paths.last() != Some(&path)).then_some(path));
+            }
+        }
+        paths.sort_unstable();
+        paths.dedup();
+        Ok((0..depth).map(|level| paths.iter().map(|path| path[level].into()).collect()).collect())
+    }
+
+    fn is_of_days(&self) -> bool {
+        self.data_type == DataType::Date32
+    }
+
+    /// Whether the clocks showed any of the hour that starts at `time`.
+    fn has_hour(&self, time: DateTime) -> bool {
+        let shown =
+            |time| !matches!(self.zone.to_ambiguous_timestamp(time).offset(), jiff::tz::AmbiguousOffset::Gap { .. });
+        shown(time) || shown(time.saturating_add(SignedDuration::from_mins(59)))
+    }
+
+    /// The wall-clock time of a date. Instants stop a little short of 9999-12-31, which dates must reach.
+    fn civil(&self, date: i64) -> Option<DateTime> {
+        if self.is_of_days() {
+            return from_micros(date.checked_mul(MICROS_PER_DAY)?);
+        }
+        let nearest =
+            Timestamp::from_microsecond(date).unwrap_or(if date < 0 { Timestamp::MIN } else { Timestamp::MAX });
+        from_micros(date.checked_add(i64::from(self.zone.to_offset(nearest).seconds()) * 1_000_000)?)
+    }
+
+    /// The inverse.
+    fn date(&self, time: DateTime) -> Option<i64> {
+        match self.is_of_days() {
+            true => Some(micros(time).div_euclid(MICROS_PER_DAY)),
+            false => self.zone.to_timestamp(time).ok().map(Timestamp::as_microsecond),
+        }
+    }
 }
 
-fn part_of(time: DateTime, part: DatePart) -> i64 {
+fn micros(time: DateTime) -> i64 {
+    time.duration_since(EPOCH).as_micros() as i64
+}
+
+fn from_micros(micros: i64) -> Option<DateTime> {
+    EPOCH.checked_add(SignedDuration::from_micros(micros)).ok()
+}
+
+fn part_of(time: DateTime, part: DatePart) -> i16 {
     match part {
-        DatePart::Year => time.year().into(),
-        DatePart::Quarter => (i64::from(time.month()) + 2) / 3,
+        DatePart::Year => time.year(),
+        DatePart::Quarter => (i16::from(time.month()) + 2) / 3,
         DatePart::Month => time.month().into(),
         DatePart::Day => time.day().into(),
         DatePart::Hour => time.hour().into(),
-        DatePart::IsoYear => time.iso_week_date().year().into(),
+        DatePart::IsoYear => time.iso_week_date().year(),
         DatePart::IsoWeek => time.iso_week_date().week().into(),
     }
 }
 
-/// The day that is `days` after 1970-01-01. Instants stop a little short of 9999-12-31, which dates must reach.
-fn civil_date(days: i32) -> Option<DateTime> {
-    let span = jiff::SignedDuration::from_micros(i64::from(days).checked_mul(MICROS_PER_DAY)?);
-    DateTime::constant(1970, 1, 1, 0, 0, 0, 0).checked_add(span).ok()
+fn moved(time: DateTime, part: DatePart, periods: i64) -> Option<DateTime> {
+    let span = match part {
+        DatePart::Year => Span::new().try_years(periods),
+        DatePart::Quarter => Span::new().try_months(periods.checked_mul(3)?),
+        DatePart::Month => Span::new().try_months(periods),
+        DatePart::Day => Span::new().try_days(periods),
+        DatePart::Hour => Span::new().try_hours(periods),
+        DatePart::IsoWeek => Span::new().try_weeks(periods),
+        DatePart::IsoYear => {
+            let week = time.iso_week_date();
+            let year = i16::try_from(periods.checked_add(week.year().into())?).ok()?;
+            let same = ISOWeekDate::new(year, week.week(), week.weekday())
+                .or_else(|_| ISOWeekDate::new(year, 52, week.weekday()));
+            return Some(same.ok()?.date().to_datetime(time.time()));
+        }
+    };
+    time.checked_add(span.ok()?).ok()
 }
 
-/// The wall-clock time of an instant.
-fn civil_time(micros: i64, zone: &TimeZone) -> Option<DateTime> {
-    let nearest =
-        Timestamp::from_microsecond(micros).unwrap_or(if micros < 0 { Timestamp::MIN } else { Timestamp::MAX });
-    let local = micros.checked_add(i64::from(zone.to_offset(nearest).seconds()) * 1_000_000)?;
-    DateTime::constant(1970, 1, 1, 0, 0, 0, 0).checked_add(jiff::SignedDuration::from_micros(local)).ok()
+/// Whether `expr` is a calendar's function of a bare column, which can't fail.
+pub(crate) fn is_part_of_column(expr: &Expr) -> bool {
+    matches!(expr, Expr::ScalarFunction(call) if call.func.inner().is::<Function>() && call.args[0].try_as_col().is_some())
 }
 
-impl ScalarUDFImpl for Part {
+/// Gives a part of a date, or moves the date by so many of them.
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Function {
+    name: String,
+    calendar: Calendar,
+    part: DatePart,
+    moves: Option<i64>,
+    signature: Signature,
+}
+
+impl ScalarUDFImpl for Function {
     fn name(&self) -> &str {
         &self.name
     }
@@ -91,18 +188,22 @@ impl ScalarUDFImpl for Part {
     }
 
     fn return_type(&self, _: &[DataType]) -> datafusion::error::Result<DataType> {
-        Ok(DataType::Int64)
+        Ok(if self.moves.is_some() { self.calendar.data_type.clone() } else { DataType::Int64 })
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> datafusion::error::Result<ColumnarValue> {
-        let (values, zone) =
-            (exact_cast(call.args[0].to_array(call.number_rows)?, &self.from)?, time_zone(&self.zone)?);
-        // A date past the year 9999, such as a database's "infinity", has no parts.
-        let part = |time: Option<DateTime>| time.map(|time| part_of(time, self.part));
-        let parts: Int64Array = match values.as_primitive_opt::<Date32Type>() {
-            Some(dates) => dates.unary_opt(|days| part(civil_date(days))),
-            None => values.as_primitive::<TimestampMicrosecondType>().unary_opt(|it| part(civil_time(it, &zone))),
+        let Self { calendar, part, .. } = self;
+        let dates = to_lane(&exact_cast(call.args[0].to_array(call.number_rows)?, &calendar.data_type)?)
+            .expect("dates fit a lane");
+        let times = (0..dates.values.len()).map(|row| calendar.civil(dates.get(row)?));
+        let values: ArrayRef = match self.moves {
+            None => Arc::new(times.map(|time| Some(i64::from(part_of(time?, *part)))).collect::<Int64Array>()),
+            Some(periods) => {
+                let dates = times.map(|time| calendar.date(moved(time?, *part, periods)?));
+                let (values, valid) = dates.map(|date| (date.unwrap_or(0), date.is_some())).unzip();
+                from_lane(Lane { values, valid }, &calendar.data_type)
+            }
         };
-        Ok(ColumnarValue::Array(Arc::new(parts) as Arc<dyn Array>))
+        Ok(values.into())
     }
 }

@@ -14,8 +14,8 @@ mod scalar;
 
 pub(crate) use aggregate::{Aggregate, General, Native, Statistic};
 pub(crate) use arithmetic::as_exact;
-pub(crate) use bind::{Params, Scope, explained};
-pub(crate) use calendar::{date_part, is_part_of_column};
+pub(crate) use bind::{Params, Scope, dotted, explained, names_in};
+pub(crate) use calendar::{Calendar, is_part_of_column};
 pub(crate) use datafusion::sql::sqlparser::ast;
 pub(crate) use language::Language;
 pub(crate) use parse::{conjuncts, parse, parse_named};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, Field, FieldRef, Schema};
-use datafusion::common::tree_node::TreeNode;
+use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Column, DFSchema, DFSchemaRef};
 use datafusion::logical_expr::execution_props::ExecutionProps;
 use datafusion::logical_expr::{Expr, ExprSchemable, cast};
@@ -76,6 +76,23 @@ impl<I: Clone> Scalar<I> {
     /// Compiles a part of this expression, or something built round one, which needs no coercion.
     pub fn with_expr(&self, expr: Expr) -> Result<Self> {
         Self::new(expr, &self.schema, &self.inputs)
+    }
+
+    /// The same expression with `replace` of one input, which keeps its type, in place of that input.
+    pub fn substitute(&self, input: &I, replace: impl Fn(Expr) -> Expr) -> Result<Self>
+    where
+        I: PartialEq,
+    {
+        let replaced = self.expr.clone().transform_up(|expr| match &expr {
+            Expr::Column(column) if self.input_of(column) == input => Ok(Transformed::yes(replace(expr))),
+            _ => Ok(Transformed::no(expr)),
+        });
+        self.with_expr(replaced?.data)
+    }
+
+    /// The same expression over other inputs of the same types, if each has one.
+    pub fn with_inputs(&self, other: impl Fn(&I) -> Option<I>) -> Option<Self> {
+        Some(Self { inputs: self.inputs.iter().map(other).collect::<Option<_>>()?, ..self.clone() })
     }
 
     /// The input that a column of this expression stands for.

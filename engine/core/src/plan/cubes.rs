@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use ashlar_dsl::Cube;
 
-use super::Measure;
 use super::measure::{MeasureScope, check_measures};
 use super::query::{bind_axes, bind_measure};
 use crate::Result;
@@ -17,8 +16,8 @@ pub(crate) fn bind_cubes(
     tables: &[Arc<TableSchema>],
     language: &Language,
 ) -> Result<Vec<Arc<CubeModel>>> {
-    let bind = |definition| {
-        let mut cube = CubeModel::bind(definition, tables, language)?;
+    let with_facts = |definition: &Cube| {
+        let mut cube = CubeModel::bind(definition.clone(), tables, language)?;
         check_measures(&cube, language)?;
         let rollup = |(index, rollup): (usize, _)| {
             bind_rollup(rollup, &cube, language)
@@ -27,7 +26,17 @@ pub(crate) fn bind_cubes(
         cube.rollups = cube.definition.rollups.iter().enumerate().map(rollup).collect::<Result<_>>()?;
         Ok(Arc::new(cube))
     };
-    cubes.into_iter().map(bind).collect()
+    let parts = cubes.iter().filter(|cube| cube.combine.is_empty()).map(with_facts).collect::<Result<Vec<_>>>()?;
+    let any = |definition: Cube| match parts.iter().find(|part| part.name() == definition.name) {
+        Some(cube) => Ok(cube.clone()),
+        None => {
+            let name = definition.name.clone();
+            let cube =
+                CubeModel::combine(definition, &parts).map_err(|it| it.in_model(&["cubes", &name, "combine"]))?;
+            check_measures(&cube, language).map(|()| Arc::new(cube))
+        }
+    };
+    cubes.into_iter().map(any).collect()
 }
 
 fn bind_rollup(rollup: &ashlar_dsl::Rollup, cube: &CubeModel, language: &Language) -> Result<Rollup> {
@@ -38,5 +47,9 @@ fn bind_rollup(rollup: &ashlar_dsl::Rollup, cube: &CubeModel, language: &Languag
     }
     let mut scope = MeasureScope::new(cube, language, &Params::NONE);
     let measures = rollup.measures.iter().map(|text| bind_measure(text, &mut scope)).collect::<Result<Vec<_>>>()?;
-    Ok(Rollup::new(keys, Measure::aggregates(measures.iter().map(|(_, measure)| measure))))
+    let all = measures.iter().flat_map(|(_, measure)| measure.aggregates());
+    Ok(Rollup::new(
+        keys,
+        all.filter(|(origin, _)| origin.table.is_none()).map(|(_, aggregate)| aggregate.clone()).collect(),
+    ))
 }

@@ -1,6 +1,7 @@
-//! Binds measure expressions: arithmetic over aggregates and other measures.
+//! Binds measure expressions: arithmetic over aggregates, calls that move through the cube, and other measures.
 //!
-//! A measure that another names is shared, never copied into it, so a chain of them stays as small as it was written.
+//! A term that is written twice is bound once and shared, so it is retrieved once, and a chain of measures stays as
+//! small as it was written.
 
 use std::sync::Arc;
 
@@ -8,7 +9,8 @@ use arrow::datatypes::{DataType, Field, FieldRef};
 use ashlar_dsl::same_name;
 use hashbrown::{HashMap, HashSet};
 
-use crate::cube::{Attribute, CubeModel, Prefer, RowScope};
+use super::Call;
+use crate::cube::{Attribute, CubeModel, Prefer, RowScope, TableScope};
 use crate::expr::{self, Aggregate, Language, Params, Scalar, Scope, ast};
 use crate::names::unknown;
 use crate::{Error, Result};
@@ -18,8 +20,18 @@ pub(crate) type Measure = Scalar<Term>;
 /// What a measure's arithmetic is over.
 #[derive(Clone)]
 pub(crate) enum Term {
-    Aggregate(Arc<Aggregate<Attribute>>),
+    Aggregate(Origin, Arc<Aggregate<Attribute>>),
+    Call(Arc<Call>),
     Measure(Arc<Measure>),
+}
+
+/// The rows that an aggregate reads.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Origin {
+    /// In a combined cube, the part.
+    pub part: Option<usize>,
+    /// A measure table of that cube, rather than its facts.
+    pub table: Option<usize>,
 }
 
 impl PartialEq for Term {
@@ -32,26 +44,44 @@ impl Term {
     /// Equal for terms that are the same term.
     pub fn id(&self) -> usize {
         match self {
-            Self::Aggregate(aggregate) => Arc::as_ptr(aggregate).addr(),
+            Self::Aggregate(_, aggregate) => Arc::as_ptr(aggregate).addr(),
+            Self::Call(call) => Arc::as_ptr(call).addr(),
             Self::Measure(measure) => Arc::as_ptr(measure).addr(),
         }
     }
 }
 
 impl Measure {
-    /// The aggregates beneath some measures, each once.
-    pub fn aggregates<'a>(measures: impl Iterator<Item = &'a Arc<Self>>) -> Vec<Arc<Aggregate<Attribute>>> {
-        let mut terms: Vec<_> = measures.flat_map(|measure| &measure.inputs).collect();
-        let (mut seen, mut aggregates, mut next) = (HashSet::new(), Vec::new(), 0);
-        while let Some(&term) = terms.get(next) {
+    /// The aggregates and calls that it reads at its own location, each once.
+    pub fn leaves(&self) -> Vec<&Term> {
+        self.terms(false)
+    }
+
+    /// The calls among those.
+    pub fn calls(&self) -> impl Iterator<Item = &Arc<Call>> {
+        self.leaves().into_iter().filter_map(|term| if let Term::Call(call) = term { Some(call) } else { None })
+    }
+
+    /// The aggregates that it reads anywhere, each once.
+    pub fn aggregates(&self) -> impl Iterator<Item = (Origin, &Arc<Aggregate<Attribute>>)> {
+        self.terms(true).into_iter().filter_map(|term| match term {
+            Term::Aggregate(origin, aggregate) => Some((*origin, aggregate)),
+            _ => None,
+        })
+    }
+
+    fn terms(&self, within_calls: bool) -> Vec<&Term> {
+        let (mut pending, mut seen, mut leaves) =
+            (self.inputs.iter().rev().collect::<Vec<_>>(), HashSet::new(), Vec::new());
+        while let Some(term) = pending.pop() {
             match term {
                 _ if !seen.insert(term.id()) => {}
-                Term::Aggregate(aggregate) => aggregates.push(aggregate.clone()),
-                Term::Measure(measure) => terms.extend(&measure.inputs),
+                Term::Measure(measure) => pending.extend(measure.inputs.iter().rev()),
+                Term::Call(call) if within_calls => pending.extend(call.measure.inputs.iter().rev()),
+                leaf => leaves.push(leaf),
             }
-            next += 1;
         }
-        aggregates
+        leaves
     }
 }
 
@@ -60,14 +90,15 @@ const MAX_CHAIN: usize = 128;
 
 /// Binds the measures of one query. The cube's are bound anew each time, since they may hold params or `now()`.
 pub(super) struct MeasureScope<'a> {
-    cube: &'a CubeModel,
+    pub cube: &'a CubeModel,
     language: &'a Language,
     params: &'a Params<'a>,
     /// The cube's measures that have been bound, by their place, with how long a chain hangs from each.
     bound: HashMap<usize, (Arc<Measure>, usize)>,
     /// Those being bound now, the outermost first, with the longest chain found so far.
     open: Vec<(usize, usize)>,
-    aggregates: Vec<Arc<Aggregate<Attribute>>>,
+    /// Every distinct term so far.
+    terms: Vec<Term>,
     /// The names that the query has given to expressions.
     pub aliases: Vec<(String, Arc<Measure>)>,
     /// Whether an alias wins over a measure of the cube, as it does in `having`.
@@ -76,30 +107,26 @@ pub(super) struct MeasureScope<'a> {
 
 impl<'a> MeasureScope<'a> {
     pub fn new(cube: &'a CubeModel, language: &'a Language, params: &'a Params<'a>) -> Self {
-        let (bound, open, aggregates, aliases) = Default::default();
-        Self { cube, language, params, bound, open, aggregates, aliases, aliases_first: false }
+        let (bound, open, terms, aliases) = Default::default();
+        Self { cube, language, params, bound, open, terms, aliases, aliases_first: false }
     }
 
     /// The place of the cube's measure called `name`.
     pub fn find(&self, name: &str) -> Option<usize> {
-        self.cube.definition.measures.keys().position(|known| same_name(known, name))
+        self.cube.measures.iter().position(|known| same_name(&known.name, name))
     }
 
     /// Binds one of the cube's measures, and gives its name.
     pub fn of_cube(&mut self, index: usize) -> Result<(&'a str, Arc<Measure>)> {
-        let definitions = &self.cube.definition.measures;
-        let (name, text) = definitions.get_index(index).expect("the measure was found");
+        let measures = &self.cube.measures;
+        let name = &measures[index].name;
         if let Some(first) = self.open.iter().position(|&(open, _)| open == index) {
-            let cycle =
-                self.open[first..].iter().filter_map(|&(open, _)| Some(definitions.get_index(open)?.0.as_str()));
-            return Err(Error::Query(format!(
-                "measures form a cycle: {} → {name}",
-                cycle.collect::<Vec<_>>().join(" → ")
-            )));
+            let cycle: Vec<_> = self.open[first..].iter().map(|&(open, _)| measures[open].name.as_str()).collect();
+            return Err(Error::Query(format!("measures form a cycle: {} → {name}", cycle.join(" → "))));
         }
         if !self.bound.contains_key(&index) && self.open.len() < MAX_CHAIN {
             self.open.push((index, 0));
-            let measure = expr::parse(text).and_then(|parsed| self.compile(parsed))?;
+            let measure = expr::parse(&measures[index].text).and_then(|parsed| self.compile(parsed))?;
             let chain = self.open.pop().map_or(0, |(_, beneath)| beneath + 1);
             self.bound.insert(index, (measure, chain));
         }
@@ -110,7 +137,68 @@ impl<'a> MeasureScope<'a> {
     }
 
     pub fn compile(&mut self, expr: ast::Expr) -> Result<Arc<Measure>> {
-        crate::runtime::with_deep_stack(|| self.language.compile(expr, self).map(Arc::new))
+        let measure = crate::runtime::with_deep_stack(|| self.language.compile(expr, self))?;
+        let term = match measure.as_input() {
+            Some(named @ Term::Measure(_)) => named.clone(),
+            _ => self.share(Term::Measure(Arc::new(measure))).1,
+        };
+        let Term::Measure(measure) = term else { unreachable!("a measure is shared as a measure") };
+        Ok(measure)
+    }
+
+    /// The part of a combined cube whose measure is being bound.
+    pub fn part(&self) -> Option<usize> {
+        self.open.last().and_then(|&(index, _)| self.cube.measures[index].part)
+    }
+
+    /// The level or column called `name`.
+    pub fn level(&self, name: &str) -> Result<Attribute> {
+        self.in_own_cube(name, |cube| cube.resolve(name, Prefer::Levels))
+    }
+
+    /// The top level of the hierarchy called `name`.
+    pub fn hierarchy(&self, name: &str) -> Result<Attribute> {
+        self.in_own_cube(name, |cube| cube.hierarchy(name))
+    }
+
+    /// Looks a name up in the cube that the measure was written for, where it may be less ambiguous.
+    fn in_own_cube(&self, name: &str, find: impl Fn(&CubeModel) -> Result<Attribute>) -> Result<Attribute> {
+        let Some(part) = self.part().map(|part| &self.cube.parts[part]) else { return find(self.cube) };
+        let no_level = || {
+            Error::Query(format!("`{name}` must be a level of `{}` for a combined cube to use it", part.cube.name()))
+        };
+        part.combined(find(&part.cube)?).ok_or_else(no_level)
+    }
+
+    /// The number of the first term that meant the same, and that term.
+    fn share(&mut self, term: Term) -> (usize, Term) {
+        let same = |known: &Term| match (known, &term) {
+            (Term::Aggregate(here, a), Term::Aggregate(there, b)) => here == there && a.identity == b.identity,
+            (Term::Call(a), Term::Call(b)) => {
+                Arc::ptr_eq(&a.measure, &b.measure) && (&a.function, a.part) == (&b.function, b.part)
+            }
+            (Term::Measure(a), Term::Measure(b)) => a.inputs == b.inputs && a.expr == b.expr && !a.expr.is_volatile(),
+            _ => false,
+        };
+        let number = self.terms.iter().position(same).unwrap_or(self.terms.len());
+        self.terms.extend((number == self.terms.len()).then_some(term));
+        (number, self.terms[number].clone())
+    }
+
+    fn aggregate(&self, call: &ast::Function) -> Result<Term> {
+        let part = self.part();
+        let cube = part.map_or(self.cube, |part| &self.cube.parts[part].cube);
+        if !cube.parts.is_empty() {
+            return Err(Error::Query(format!(
+                "a combined cube has no facts of its own for `{call}`; make it a measure of a part"
+            )));
+        }
+        let table = cube.measure_table_among(&expr::names_in(call))?;
+        let aggregate = match table {
+            Some(table) => self.language.compile_aggregate(call, &mut TableScope { cube, table, params: self.params }),
+            None => self.language.compile_aggregate(call, &mut RowScope::new(cube, Prefer::FactColumns, self.params)),
+        };
+        Ok(Term::Aggregate(Origin { part, table }, Arc::new(aggregate?)))
     }
 
     fn alias(&self, name: &str) -> Option<&Arc<Measure>> {
@@ -126,7 +214,7 @@ impl<'a> MeasureScope<'a> {
         unknown(
             "measure",
             name,
-            self.cube.definition.measures.keys().chain(self.aliases.iter().map(|(alias, _)| alias)),
+            self.cube.measures.iter().map(|it| &it.name).chain(self.aliases.iter().map(|(alias, _)| alias)),
         )
     }
 }
@@ -148,18 +236,18 @@ impl Scope for MeasureScope<'_> {
     }
 
     fn call(&mut self, function: &str, call: &ast::Function) -> Result<Option<(Term, FieldRef)>> {
-        if !self.language.is_aggregate(function) {
-            return self.language.check_known(function).map(|()| None);
-        }
-        let aggregate =
-            self.language.compile_aggregate(call, &mut RowScope::new(self.cube, Prefer::FactColumns, self.params))?;
-        let place =
-            self.aggregates.iter().position(|known| known.identity == aggregate.identity).unwrap_or_else(|| {
-                self.aggregates.push(Arc::new(aggregate));
-                self.aggregates.len() - 1
-            });
-        let aggregate = &self.aggregates[place];
-        Ok(Some(field(Term::Aggregate(aggregate.clone()), &format!("{function} #{place}"), &aggregate.data_type)))
+        let term = match self.bind_call(function, call)? {
+            Some(call) => Term::Call(Arc::new(call)),
+            None if self.language.is_aggregate(function) => self.aggregate(call)?,
+            None => return self.language.check_known(function).map(|()| None),
+        };
+        let (number, term) = self.share(term);
+        let data_type = match &term {
+            Term::Aggregate(_, aggregate) => &aggregate.data_type,
+            Term::Call(call) => &call.data_type,
+            Term::Measure(measure) => &measure.data_type,
+        };
+        Ok(Some(field(term.clone(), &format!("{function} #{number}"), data_type)))
     }
 
     fn params(&self) -> &Params<'_> {
@@ -167,18 +255,18 @@ impl Scope for MeasureScope<'_> {
     }
 }
 
-/// Checks every measure of a cube, as far as can be done without the values of params.
+/// Checks a cube's own measures, as far as can be done without the values of params.
 pub(super) fn check_measures(cube: &CubeModel, language: &Language) -> Result<()> {
     let params = Params::NONE;
     let mut scope = MeasureScope::new(cube, language, &params);
-    for index in 0..cube.definition.measures.len() {
+    for index in (0..cube.measures.len()).filter(|&index| cube.measures[index].part.is_none()) {
         match scope.of_cube(index) {
             Ok(_) => {}
             Err(error) if Params::is_missing(&error) => scope.open.clear(),
             Err(error) => {
-                let innermost = scope.open.last().map_or(index, |&(open, _)| open);
-                let name = cube.definition.measures.get_index(innermost).map_or("", |(name, _)| name);
-                return Err(error.in_model(&["cubes", cube.name(), "measures", name]));
+                let mut own = scope.open.iter().map(|&(open, _)| &cube.measures[open]).filter(|it| it.part.is_none());
+                let innermost = own.next_back().unwrap_or(&cube.measures[index]);
+                return Err(error.in_model(&["cubes", cube.name(), "measures", &innermost.name]));
             }
         }
     }

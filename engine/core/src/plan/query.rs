@@ -131,7 +131,12 @@ fn default_slice(view: &View, hierarchy: usize) -> Result<Condition> {
         },
     };
     let text = format!("{} = {} (the default slice)", view.cube.display_name(top), crate::types::spell(&member));
-    Ok(Condition { text, test: level.with_expr(level.expr.clone().eq(lit(member)))?, mentions: vec![top] })
+    Ok(Condition {
+        text,
+        test: level.with_expr(level.expr.clone().eq(lit(member)))?,
+        mentions: vec![top],
+        is_slice: true,
+    })
 }
 
 /// Every combination of shorter paths, with the first hierarchy shortening last. A slice is never left.

@@ -37,7 +37,13 @@ fn cube(cube: &CubeDescription) -> String {
         ("measures", cube.measures.clone()),
         ("limits", limits(&cube.context)),
     ];
-    let mut text = format!("cube {}: facts from {}", Escaped(&cube.name), Escaped(&cube.facts));
+    let mut text = match &cube.facts {
+        Some(facts) => format!("cube {}: facts from {}", Escaped(&cube.name), Escaped(facts)),
+        None => format!("cube {}: combines {}", Escaped(&cube.name), Escaped(&cube.parts.join(", "))),
+    };
+    if !cube.measure_tables.is_empty() {
+        text += &format!(", measures also from {}", Escaped(&cube.measure_tables.join(", ")));
+    }
     for (title, entries) in sections.into_iter().filter(|(_, entries)| !entries.is_empty()) {
         text += &format!("\n  {title}{}", aligned("    ", entries));
     }

@@ -144,6 +144,8 @@ fn cube(cube: &CubeDescription) -> Json {
     json!({
         "name": cube.name,
         "facts": cube.facts,
+        "combine": cube.parts,
+        "measure_tables": cube.measure_tables,
         "joins": list(&cube.joins, |it| json!({ "name": it.name, "table": it.table, "unmatched_facts": it.unmatched_facts })),
         "hierarchies": list(&cube.hierarchies, hierarchy),
         "measures": list(&cube.measures, |(name, expression)| json!({ "name": name, "expression": expression })),
