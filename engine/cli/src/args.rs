@@ -161,6 +161,9 @@ pub struct EngineArgs {
     /// Threads to load and query with [default: one for each core]
     #[arg(long, value_name = "N")]
     pub threads: Option<NonZeroUsize>,
+    /// Keep the tables and their commits in this folder, and start from it
+    #[arg(long, value_name = "DIR")]
+    pub state: Option<PathBuf>,
     #[command(flatten)]
     pub limits: LimitArgs,
 }

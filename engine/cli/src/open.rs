@@ -33,6 +33,9 @@ pub fn open(args: &EngineArgs) -> Result<ManuallyDrop<Session>> {
     if let Some(threads) = args.threads {
         builder = builder.with_threads(threads.get());
     }
+    if let Some(folder) = &args.state {
+        builder = builder.with_state(folder);
+    }
     let mut session = spinning(&spinner, || builder.open())?.session();
     // Sorting needed room for the rows twice over, and the allocator would keep it for a while.
     // SAFETY: this has no precondition. It only hands free pages back to the system.

@@ -7,6 +7,7 @@ use ashlar_dsl::Cube;
 use ashlar_kernel::Strategy;
 use datafusion::logical_expr::{AggregateUDF, ScalarUDF};
 
+use crate::store::folder::Disk;
 use crate::{Engine, Result, Table};
 
 /// Collects the tables, cubes and settings of an [`Engine`].
@@ -22,6 +23,8 @@ pub struct EngineBuilder {
     pub(crate) aggregate_functions: Vec<Arc<AggregateUDF>>,
     pub(crate) progress: Option<Box<dyn Fn(Progress) + Send + Sync>>,
     pub(crate) tuning: Tuning,
+    pub(crate) state: Option<PathBuf>,
+    pub(crate) disk: Disk,
 }
 
 impl EngineBuilder {
@@ -42,6 +45,12 @@ impl EngineBuilder {
     pub fn with_cube(mut self, cube: Cube) -> Self {
         self.cubes.push(cube);
         self
+    }
+
+    /// Keeps the tables in a folder, which is made if need be. A commit that has returned then survives a crash, and
+    /// opening starts from what the folder holds. One engine at a time can have it open.
+    pub fn with_state(self, folder: impl Into<PathBuf>) -> Self {
+        Self { state: Some(folder.into()), ..self }
     }
 
     /// Runs each query on this many threads, its caller's included. The default is one for each core.
@@ -75,6 +84,12 @@ impl EngineBuilder {
     #[doc(hidden)]
     pub fn with_tuning(self, tuning: Tuning) -> Self {
         Self { tuning, ..self }
+    }
+
+    /// Calls `fault` before each write and sync in the state folder, and fails it with any error, for tests.
+    #[doc(hidden)]
+    pub fn with_disk_faults(self, fault: impl Fn() -> std::io::Result<()> + Send + Sync + 'static) -> Self {
+        Self { disk: Disk::with_faults(fault), ..self }
     }
 
     /// Checks the model, and loads the tables.

@@ -14,6 +14,7 @@ use crate::cube::{CubeModel, View};
 use crate::engine::{Core, Counters};
 use crate::expr::Language;
 use crate::source::{self, Layout};
+use crate::store::folder::{self, Folder, Restored};
 use crate::store::{Encoded, Loader, Snapshot, TableSchema, TableState};
 use crate::table::Rows;
 use crate::{Engine, EngineBuilder, Error, Progress, Result, Table, Tuning, plan};
@@ -79,35 +80,51 @@ fn assemble(builder: EngineBuilder) -> Result<Engine> {
     let plain = |table: &Arc<TableSchema>| CubeModel::bind(Cube::builder(table.name()).build()?, &schemas, &language);
     let memory_bytes = builder.memory_pool_bytes.unwrap_or_else(|| usable_memory() / 2);
     let tables = schemas.iter().map(|schema| Arc::new(TableState::empty(schema.clone()))).collect();
+    let fingerprint = folder::fingerprint(&schemas, &model.cubes);
+    let cubes = plan::bind_cubes(model.cubes, &schemas, &language)?;
+    let plain_cubes = schemas.iter().map(plain).collect::<Result<_>>()?;
+    let open_folder = |path| Folder::open(path, builder.disk, &schemas, fingerprint, &pool);
+    let (folder, restored) = builder.state.map(open_folder).transpose()?.unzip();
+    let restored = restored.unwrap_or_default();
     let core = Core {
-        cubes: plan::bind_cubes(model.cubes, &schemas, &language)?,
-        plain_cubes: schemas.iter().map(plain).collect::<Result<_>>()?,
+        cubes,
+        plain_cubes,
         language,
         pool,
         memory: Arc::new(MemoryPool::new(memory_bytes.try_into().unwrap_or(usize::MAX))),
         tuning: Tuning { segment_rows: tuning.segment_rows.clamp(1, 1 << 30), ..tuning },
-        head: Head::new(Snapshot { version: 0, tables }),
+        head: Head::new(Snapshot { version: restored.version, tables }, folder),
         counters: Counters::default(),
     };
     let report =
         |table: &str, step, rows| progress.iter().for_each(|it| it(Progress { table: table.into(), step, rows }));
-    load(&core, given, &report)?;
+    load(&core, given, restored, &report)?;
     Ok(Engine { core: Arc::new(core), merger: Arc::default() })
 }
 
-/// Makes the first commit, of the rows that the tables were given and those of their files.
-fn load(core: &Core, mut given: Vec<Rows>, report: Report) -> Result<()> {
+/// Makes the first commit, of the rows that the tables had in the state folder or else were given, and of their files.
+fn load(core: &Core, mut given: Vec<Rows>, restored: Restored, report: Report) -> Result<()> {
+    let Restored { version, is_same_model, mut tables } = restored;
     let budget = core.unlimited();
     core.commit(&budget, report, |draft| {
-        draft.is_commit = true;
         for table in draft.in_load_order() {
             let rows = std::mem::replace(&mut given[table], Rows::Source);
-            let encoded = draft.load(table, |loader| encode(loader, rows, &core.pool))?;
-            draft.add(table, encoded, Clash::Refuse, true)?;
+            if let Some(stored) = tables.remove(&table) {
+                draft.restore(table, stored)?;
+            } else {
+                let encoded = draft.load(table, |loader| encode(loader, rows, &core.pool))?;
+                draft.add(table, encoded, Clash::Refuse, true)?;
+                draft.is_commit = true;
+            }
             draft.sync_table(table)?;
         }
-        Ok(())
+        draft.is_commit |= version == 0;
+        if version == 0 || is_same_model { Ok(()) } else { draft.check_restored() }
     })?;
+    if is_same_model {
+        // These rows have been checked against this model, so each level can wait for a query that needs it.
+        return Ok(());
+    }
     let snapshot = core.head.snapshot();
     for (table, state) in snapshot.tables.iter().enumerate() {
         for cube in core.cubes_of(table) {

@@ -2,6 +2,7 @@
 //!
 //! A page is the unit of parallel work, both for building a column and for scanning it.
 
+use std::io::{self, ErrorKind, Read, Write};
 use std::ops::Range;
 
 use crate::block::{BLOCK_ROWS, Block, Rows, Zone};
@@ -91,6 +92,38 @@ impl Column {
         Self { headers, words, pages, len, zone, has_nulls }
     }
 
+    /// Writes it as it lies in memory, little-endian: the blocks' headers, and then their words.
+    pub fn write_to(&self, out: &mut impl Write) -> io::Result<()> {
+        require_little_endian()?;
+        out.write_all(self.headers.iter().map(|header| header.to_bytes()).collect::<Vec<_>>().as_flattened())?;
+        out.write_all(bytemuck::cast_slice(&self.words))
+    }
+
+    /// Reads a column of `len` rows that is all of `input`, straight into its final allocation.
+    ///
+    /// Its shape is checked, so it never allocates much more than `input` holds. The values are left to a checksum.
+    pub fn read_from(input: &mut io::Take<impl Read>, len: usize) -> io::Result<Self> {
+        require_little_endian()?;
+        let blocks = len.div_ceil(BLOCK_ROWS);
+        if len >= 1 << 31 || (blocks * Header::BYTES) as u64 > input.limit() {
+            return Err(ErrorKind::InvalidData.into());
+        }
+        let mut stored = vec![[0; Header::BYTES]; blocks];
+        input.read_exact(stored.as_flattened_mut())?;
+        let (mut headers, mut end) = (Vec::with_capacity(blocks), 0);
+        for (bytes, (_, rows, _)) in stored.iter().zip(cut(0..len, 0)) {
+            let header = Header::from_bytes(bytes, rows.len(), end).ok_or(ErrorKind::InvalidData)?;
+            end = header.end();
+            headers.push(header);
+        }
+        if end as u64 * 8 != input.limit() {
+            return Err(ErrorKind::InvalidData.into());
+        }
+        let mut words = vec![0; end];
+        input.read_exact(bytemuck::cast_slice_mut(&mut words))?;
+        Ok(Self::new(headers, words, len))
+    }
+
     /// The number of rows.
     pub fn rows(&self) -> usize {
         self.len
@@ -165,6 +198,13 @@ impl Column {
     #[inline]
     pub(crate) fn block(&self, index: usize) -> Block<'_> {
         self.headers[index].block(&self.words)
+    }
+}
+
+fn require_little_endian() -> io::Result<()> {
+    match cfg!(target_endian = "little") {
+        true => Ok(()),
+        false => Err(io::Error::new(ErrorKind::Unsupported, "only a little-endian machine can store columns")),
     }
 }
 

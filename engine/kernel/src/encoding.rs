@@ -29,6 +29,10 @@ impl Header {
                 Zone::of(values)
             }
         };
+        Self::new(zone, has_nulls, values.len(), start)
+    }
+
+    fn new(zone: Zone, has_nulls: bool, rows: usize, start: usize) -> Self {
         let width = match zone.span() {
             0 => 0,
             1..=0xff => 1,
@@ -36,7 +40,31 @@ impl Header {
             0x1_0000..=0xffff_ffff => 4,
             _ => 8,
         };
-        Self { zone, start: start as u32, rows: values.len() as u16, width, has_nulls }
+        Self { zone, start: start as u32, rows: rows as u16, width, has_nulls }
+    }
+
+    /// The size of a header in storage.
+    pub const BYTES: usize = 17;
+
+    /// Its zone, and whether it has nulls. The rest follows from those, and from the blocks before it.
+    pub fn to_bytes(self) -> [u8; Self::BYTES] {
+        let mut bytes = [u8::from(self.has_nulls); Self::BYTES];
+        bytes[..8].copy_from_slice(&self.zone.min.to_le_bytes());
+        bytes[8..16].copy_from_slice(&self.zone.max.to_le_bytes());
+        bytes
+    }
+
+    /// The inverse of [`Header::to_bytes`], for a block of `rows` whose words begin at `start`.
+    pub fn from_bytes(bytes: &[u8; Self::BYTES], rows: usize, start: usize) -> Option<Self> {
+        let (ends, flag) = (bytes.as_chunks().0, bytes[16]);
+        let zone = Zone { min: i64::from_le_bytes(ends[0]), max: i64::from_le_bytes(ends[1]) };
+        let is_sound = flag <= 1 && (!zone.is_empty() || (zone == Zone::EMPTY && flag == 1));
+        (is_sound && u32::try_from(start).is_ok()).then(|| Self::new(zone, flag == 1, rows, start))
+    }
+
+    /// The place after its last word.
+    pub fn end(&self) -> usize {
+        self.validity().end
     }
 
     /// The header of the same block, with so many more words before it.
@@ -77,7 +105,7 @@ pub(crate) fn encode(values: &mut [i64], valid: &[bool]) -> (Vec<Header>, Vec<u6
     let mut end = 0;
     let describe = |(values, valid)| {
         let header = Header::of(values, valid, end);
-        end = header.validity().end;
+        end = header.end();
         header
     };
     let headers: Vec<Header> = values.chunks_mut(BLOCK_ROWS).zip(valid_blocks()).map(describe).collect();

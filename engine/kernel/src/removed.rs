@@ -1,5 +1,6 @@
 //! The rows of a segment that later commits removed.
 
+use std::io::{self, ErrorKind};
 use std::sync::Arc;
 
 use crate::PAGE_ROWS;
@@ -46,6 +47,32 @@ impl Removed {
             rows.extend(rows_of(&words).map(|row| (first + row) as u32));
         }
         rows
+    }
+
+    /// The pages that differ from those of an `earlier` copy: each one's number, and its bits as little-endian bytes
+    /// without the zeros at their end.
+    pub fn pages_since<'a>(&'a self, earlier: &'a Self) -> impl Iterator<Item = (usize, Vec<u8>)> + 'a {
+        self.pages.iter().enumerate().filter_map(|(index, page)| {
+            let is_shared = |page: &[u64; _]| earlier.page(index * PAGE_ROWS).is_some_and(|it| std::ptr::eq(it, page));
+            let page = page.as_deref().filter(|page| !is_shared(page))?;
+            let mut bytes: Vec<u8> = page.iter().flat_map(|word| word.to_le_bytes()).collect();
+            bytes.truncate(bytes.iter().rposition(|&byte| byte != 0)? + 1);
+            Some((index, bytes))
+        })
+    }
+
+    /// Adds the rows of a page from [`Removed::pages_since`], which must all be among the first `rows`.
+    pub fn insert_page(&mut self, index: usize, bytes: &[u8], rows: usize) -> io::Result<()> {
+        for (at, &byte) in bytes.iter().enumerate() {
+            for place in set_bits(byte.into()).map(|place| at * 8 + place) {
+                let row = index.saturating_mul(PAGE_ROWS).saturating_add(place);
+                if place >= PAGE_ROWS || row >= rows {
+                    return Err(ErrorKind::InvalidData.into());
+                }
+                self.insert(row);
+            }
+        }
+        Ok(())
     }
 
     /// The bits of one block, if any is set.

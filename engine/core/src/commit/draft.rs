@@ -109,7 +109,13 @@ impl<'a> Draft<'a> {
     }
 
     /// Checks a new segment's keys, and finds the stored rows that it replaces.
-    fn clashes(&self, table: usize, schema: &TableSchema, segment: &Segment, clash: Clash) -> Result<Vec<(u32, u32)>> {
+    pub(super) fn clashes(
+        &self,
+        table: usize,
+        schema: &TableSchema,
+        segment: &Segment,
+        clash: Clash,
+    ) -> Result<Vec<(u32, u32)>> {
         let state = self.table(table);
         let (finder, mut replaced) = (KeyFinder::new(schema, &state.parts), Vec::new());
         finder.check_unique(segment)?;

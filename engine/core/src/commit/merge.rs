@@ -109,10 +109,12 @@ impl Core {
             View::new(cube, &draft.snapshot, budget).prepare()?;
         }
 
+        let staged = self.head.segment_files.as_ref().map(|files| files.stage(&merged.segment)).transpose()?;
+
         let mut writer = wait_for(&self.head.writer, budget)?;
         let mut draft = Draft::new(self, &self.head.snapshot(), budget);
         draft.replace(table, &parts, merged)?;
-        self.publish(&mut writer, draft.snapshot)?;
+        self.publish(&mut writer, draft.snapshot, staged)?;
         Ok(true)
     }
 }

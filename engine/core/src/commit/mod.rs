@@ -9,6 +9,7 @@ mod change;
 mod draft;
 mod merge;
 mod merger;
+mod restore;
 mod sync;
 
 use std::sync::Arc;
@@ -23,6 +24,7 @@ use parking_lot::{Mutex, RwLock};
 
 use crate::Result;
 use crate::engine::Core;
+use crate::store::folder::{Folder, SegmentFiles, Staged};
 use crate::store::{Snapshot, wait_for};
 
 /// A commit that has been published.
@@ -39,16 +41,24 @@ pub struct Commit {
 pub(crate) struct Head {
     snapshot: RwLock<Arc<Snapshot>>,
     writer: Mutex<Writer>,
+    /// Those of the state folder. A merge adds one without being the writer.
+    segment_files: Option<Arc<SegmentFiles>>,
     subscribers: Mutex<Vec<Sender<Commit>>>,
 }
 
 /// Whoever holds this may publish.
-#[derive(Default)]
-struct Writer {}
+struct Writer {
+    folder: Option<Folder>,
+}
 
 impl Head {
-    pub fn new(snapshot: Snapshot) -> Self {
-        Self { snapshot: RwLock::new(Arc::new(snapshot)), writer: Mutex::default(), subscribers: Mutex::default() }
+    pub fn new(snapshot: Snapshot, folder: Option<Folder>) -> Self {
+        Self {
+            snapshot: RwLock::new(Arc::new(snapshot)),
+            segment_files: folder.as_ref().map(Folder::segment_files),
+            writer: Mutex::new(Writer { folder }),
+            subscribers: Mutex::default(),
+        }
     }
 
     pub fn snapshot(&self) -> Arc<Snapshot> {
@@ -76,7 +86,7 @@ impl Core {
         crate::runtime::with_deep_stack(|| edit(&mut draft).and_then(|()| draft.check()))?;
         let (version, tables) = (draft.snapshot.version + u64::from(draft.is_commit), draft.changed_tables());
         draft.merge_crumbs()?;
-        self.publish(&mut writer, Snapshot { version, ..draft.snapshot })?;
+        self.publish(&mut writer, Snapshot { version, ..draft.snapshot }, None)?;
         if draft.is_commit {
             let commit = Commit { version, tables };
             self.head.subscribers.lock().retain(|subscriber| subscriber.send(commit.clone()).is_ok());
@@ -84,7 +94,11 @@ impl Core {
         Ok(version)
     }
 
-    fn publish(&self, _writer: &mut Writer, snapshot: Snapshot) -> Result<()> {
+    /// Saves a snapshot, and only then shows it. `staged` is a segment of it that has been written already.
+    fn publish(&self, writer: &mut Writer, snapshot: Snapshot, staged: Option<Staged>) -> Result<()> {
+        if let Some(folder) = &mut writer.folder {
+            folder.save(&snapshot, staged)?;
+        }
         // The old snapshot may be the last holder of large segments, so it is dropped after the lock.
         let _old = std::mem::replace(&mut *self.head.snapshot.write(), Arc::new(snapshot));
         Ok(())

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use ashlar_dsl::TableDefinition;
 use ashlar_kernel::Zone;
 
 use super::{Clash, Draft};
@@ -36,11 +37,7 @@ impl Draft<'_> {
         };
         let files = attempts.find_map(|survey| survey).ok_or_else(changing)??;
 
-        let kept: hashbrown::HashSet<_> = files.iter().flat_map(|(file, _)| file.ids.clone()).collect();
-        let gone = known.iter().flat_map(|file| &file.ids).filter(|ids| !kept.contains(*ids));
-        let gone: Vec<_> = gone.map(|ids| Zone::from(ids.start as usize..ids.end as usize)).collect();
-        let rows = self.table(table).rows_with_ids(gone, self.budget)?;
-        self.remove(table, rows);
+        self.remove_files_but(table, files.iter().map(|(file, _)| file))?;
 
         let (mut next_id, mut records, mut new_rows) = (self.table(table).next_id, Vec::new(), Vec::new());
         for (mut file, rows) in files {
@@ -58,6 +55,20 @@ impl Draft<'_> {
         Ok(())
     }
 
+    /// Removes the rows that came from files, except those that `kept` own.
+    pub(super) fn remove_files_but<'f>(
+        &mut self,
+        table: usize,
+        kept: impl Iterator<Item = &'f SourceFile>,
+    ) -> Result<()> {
+        let kept: hashbrown::HashSet<_> = kept.flat_map(|file| file.ids.clone()).collect();
+        let gone = self.table(table).files.iter().flat_map(|file| &file.ids).filter(|ids| !kept.contains(*ids));
+        let gone: Vec<_> = gone.map(|ids| Zone::from(ids.start as usize..ids.end as usize)).collect();
+        let rows = self.table(table).rows_with_ids(gone, self.budget)?;
+        self.remove(table, rows);
+        Ok(())
+    }
+
     /// Reads what is new in each file. `None` if one changed while it was read.
     fn survey(&self, table: usize, paths: &[PathBuf], known: &[SourceFile]) -> Result<Option<Vec<Surveyed>>> {
         let by_path: hashbrown::HashMap<_, _> = known.iter().map(|file| (&file.path, file)).collect();
@@ -68,10 +79,7 @@ impl Draft<'_> {
             let before = by_path.get(&whole).copied();
             let stamp = stamp(path)?;
             let contents = Contents::of(path, before.map(|file| &file.contents)).map_err(|it| unreadable(path, it))?;
-            let keeps = |before: &SourceFile| match contents.len > before.contents.len {
-                true => before.contents.has_only_grown(path).map_err(|it| unreadable(path, it)),
-                false => Ok(contents.is_same(&before.contents)),
-            };
+            let keeps = |before: &SourceFile| keeps_rows(path, &before.contents, &contents);
             let kept = before.map(keeps).transpose()?.and_then(|keeps| before.filter(|_| keeps));
             Result::<_>::Ok((path, stamp, SourceFile { path: whole, contents, ids: Vec::new() }, kept))
         })?;
@@ -103,6 +111,28 @@ impl Draft<'_> {
             })
         })?;
         Ok(read.into_iter().collect())
+    }
+}
+
+/// Those of the `known` files whose rows a sync would keep.
+pub(super) fn surviving(definition: &TableDefinition, known: &[SourceFile]) -> Result<Vec<SourceFile>> {
+    let mut survives = vec![false; known.len()];
+    for path in &source::files(definition)? {
+        let whole = std::path::absolute(path).map_err(|it| unreadable(path, it))?;
+        let contents = Contents::of(path, None).map_err(|it| unreadable(path, it))?;
+        for (file, survives) in known.iter().zip(&mut survives) {
+            *survives |= contents.is_same(&file.contents)
+                || (file.path == whole && keeps_rows(path, &file.contents, &contents)?);
+        }
+    }
+    Ok(known.iter().zip(survives).filter(|(_, survives)| *survives).map(|(file, _)| file.clone()).collect())
+}
+
+/// Whether a file is as it was `before`, or has only gained lines.
+fn keeps_rows(path: &Path, before: &Contents, now: &Contents) -> Result<bool> {
+    match now.len > before.len {
+        true => before.has_only_grown(path).map_err(|it| unreadable(path, it)),
+        false => Ok(now.is_same(before)),
     }
 }
 

@@ -6,6 +6,7 @@
 mod cache;
 mod column;
 mod file;
+pub(crate) mod folder;
 mod keys;
 mod load;
 mod segment;

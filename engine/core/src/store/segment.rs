@@ -30,7 +30,7 @@ impl Segment {
         Self::with_ids(columns, Column::encode(Lane { values: ids.collect(), valid: Vec::new() }))
     }
 
-    fn with_ids(columns: Vec<Stored>, ids: Column) -> Self {
+    pub fn with_ids(columns: Vec<Stored>, ids: Column) -> Self {
         Self { columns, ids: Arc::new(ids), cache: Cache::default(), key_index: OnceLock::new() }
     }
 

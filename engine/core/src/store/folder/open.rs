@@ -1,0 +1,106 @@
+//! Opens a state folder, and reads the model's tables from it. An existing folder is left exactly as it was.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+use std::sync::Arc;
+
+use ashlar_dsl::same_name;
+use ashlar_kernel::{Pool, Removed};
+use hashbrown::HashSet;
+use serde::de::DeserializeOwned;
+
+use super::manifest::{self, Manifest, Records};
+use super::record::{FileRecord, Root, TableRecord, key};
+use super::{Disk, Folder, Restored, Saved, Seal, SegmentFiles, StoredTable, damaged, failure};
+use crate::Result;
+use crate::store::{Part, TableSchema};
+use crate::types::arrow_type;
+
+impl Folder {
+    /// Opens the folder at `path` for a model of `tables`, whose fingerprint is `model`.
+    pub fn open(
+        path: PathBuf,
+        disk: Disk,
+        tables: &[Arc<TableSchema>],
+        model: String,
+        pool: &Pool,
+    ) -> Result<(Self, Restored)> {
+        let open = || {
+            // The process may change its working directory later.
+            let (mut folder, records) = Self::lock(&std::path::absolute(&path)?, disk)?;
+            let (version, is_same_model) = (folder.root.version, folder.root.model == model);
+            let mut restored = Restored { version, is_same_model, ..Restored::default() };
+            folder.next_root.model = model;
+            for (place, table) in tables.iter().enumerate() {
+                let saved = folder.read_table(table.name(), &records, pool)?;
+                if let Some(TableRecord { shape, next_id }) = saved.record.clone() {
+                    let parts = saved.parts.iter().map(|(_, part)| part.clone()).collect();
+                    restored.tables.insert(place, StoredTable { shape, next_id, files: saved.files.clone(), parts });
+                }
+                folder.tables.push(saved);
+            }
+            Ok((folder, restored))
+        };
+        open().map_err(|cause| failure(&path, "opened", cause))
+    }
+
+    /// The folder, as yet without tables, and the records of its manifest.
+    fn lock(path: &Path, disk: Disk) -> io::Result<(Self, Records)> {
+        let seal = Seal::open(path, &disk)?;
+        let (manifest, records) = Manifest::read(path, disk.clone(), seal.saves)?;
+        let root: Root = if seal.saves == 0 { Root::default() } else { parse(&records, key::ROOT)? };
+        let mut named = HashSet::new();
+        for table in 0..root.tables.len() {
+            named.extend(numbered::<u64>(&records, &key::segments(table))?);
+        }
+        let segment_files = Arc::new(SegmentFiles::new(path.into(), disk, named.iter().max().map_or(0, |it| it + 1)));
+        let unnamed = segment_files.list()?.into_iter().filter(|number| !named.contains(number));
+        let mut orphans: Vec<_> = unnamed.map(|number| segment_files.path(number)).collect();
+        orphans.extend((seal.saves == 0).then(|| path.join(manifest::NAME)));
+        let next_root = root.clone();
+        Ok((Self { manifest, seal, segment_files, root, next_root, tables: Vec::new(), orphans }, records))
+    }
+
+    /// Reads the table called `name`, or gives it a number if it is new.
+    fn read_table(&mut self, name: &str, records: &Records, pool: &Pool) -> io::Result<Saved> {
+        let Some(table) = self.root.tables.iter().position(|it| same_name(it, name)) else {
+            self.next_root.tables.push(name.into());
+            return Ok(Saved { number: self.next_root.tables.len() - 1, ..Saved::default() });
+        };
+        let record: TableRecord = parse(records, &key::table(table))?;
+        let types = record.shape.columns.iter().map(|column| column.type_name.parse().map(arrow_type));
+        let types = types.collect::<Result<Vec<_>, _>>().map_err(|cause| damaged(manifest::NAME, cause))?;
+        let read_part = |number: u64| {
+            let (record, inline) = (parse(records, &key::segment(table, number))?, records.get(&key::inline(number)));
+            let segment = self.segment_files.read(number, &record, inline.map(Vec::as_slice), &types, pool)?;
+            let mut removed = Removed::default();
+            for page in numbered(records, &key::pages(number))? {
+                let inserted = removed.insert_page(page, get(records, &key::page(number, page))?, segment.rows());
+                inserted.map_err(|cause| damaged(manifest::NAME, cause))?;
+            }
+            io::Result::Ok((number, Part { segment: Arc::new(segment), removed: Arc::new(removed) }))
+        };
+        let parts = pool.map_each(numbered(records, &key::segments(table))?, read_part)?;
+        let files: Vec<FileRecord> = parse(records, &key::files(table))?;
+        let files = Arc::new(files.into_iter().map(Into::into).collect());
+        Ok(Saved { number: table, stamp: None, record: Some(record), files, parts })
+    }
+}
+
+fn get<'a>(records: &'a Records, key: &str) -> io::Result<&'a [u8]> {
+    records.get(key).map(Vec::as_slice).ok_or_else(|| damaged(manifest::NAME, format_args!("it lacks `{key}`")))
+}
+
+fn parse<T: DeserializeOwned>(records: &Records, key: &str) -> io::Result<T> {
+    serde_json::from_slice(get(records, key)?).map_err(|cause| damaged(manifest::NAME, cause))
+}
+
+/// The numbers that follow `prefix` in keys, in order.
+fn numbered<N: FromStr + Ord>(records: &Records, prefix: &str) -> io::Result<Vec<N>> {
+    let ends = records.range(prefix.to_string()..).map_while(|(key, _)| key.strip_prefix(prefix));
+    let numbers = ends.map(|end| end.parse().map_err(|_| damaged(manifest::NAME, "a key lacks its number")));
+    let mut numbers = numbers.collect::<io::Result<Vec<N>>>()?;
+    numbers.sort_unstable();
+    Ok(numbers)
+}
