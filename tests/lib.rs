@@ -39,3 +39,7 @@ struct Rust;
 #[cfg(doctest)]
 #[doc = include_str!("../docs/sources.md")]
 struct Sources;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/storage.md")]
+struct Storage;

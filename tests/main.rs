@@ -27,3 +27,4 @@ mod queries;
 mod runtimes;
 mod slicing;
 mod sources;
+mod storage;

@@ -1,5 +1,6 @@
 //! Runs the binary as a user would, on the example shop and on files small enough to add up by eye.
 
+mod crash;
 #[cfg(unix)]
 mod manual;
 
