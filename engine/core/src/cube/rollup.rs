@@ -42,7 +42,9 @@ impl Rollup {
     pub fn new(keys: Vec<Attribute>, mut aggregates: Vec<Arc<Aggregate<Attribute>>>) -> Self {
         aggregates.retain(|aggregate| {
             let small = !matches!(aggregate.native, None | Some((Native::CountDistinct | Native::Quantile(_), _)));
-            small && aggregate.is_steady()
+            // The least or greatest text is DataFusion's to find, and one such state would leave the rollup no cells.
+            let of_numbers = aggregate.general.is_none() || aggregate.data_type.is_numeric();
+            small && of_numbers && aggregate.is_steady()
         });
         Self { keys, aggregates }
     }
@@ -129,7 +131,8 @@ impl View<'_> {
             .min_by_key(|(_, parts)| parts.iter().map(|cells| cells.states.locations()).sum::<usize>()))
     }
 
-    /// A rollup's cells for each part, unless the values of some part are beyond the kernel's states.
+    /// A rollup's cells for each part, unless the values of some part are beyond the kernel's states, or an
+    /// aggregate fails on one. A failure isn't remembered, since its row may be removed.
     fn cells(&self, index: usize) -> Result<Option<CellsByPart>> {
         let rollup = &self.cube.rollups[index];
         let mut reads = Vec::new();
@@ -146,7 +149,7 @@ impl View<'_> {
             }
             Ok(cells.clone())
         };
-        self.parts(FACTS).map(of_part).collect()
+        Ok(or_none(self.parts(FACTS).map(of_part).collect())?.flatten())
     }
 
     /// Scans one part: all of it, or only the cells in which its rows differ from those that `stale` was made from.
@@ -176,11 +179,10 @@ impl View<'_> {
             max_locations: u64::MAX,
             strategy: None,
         };
-        let Some(mut facts) =
-            or_none(view.scan(&plan, vec![filter], &[]))?.filter(|facts| facts.recipes.iter().all(Recipe::is_native))
-        else {
+        let mut facts = view.scan(&plan, vec![filter], &[])?;
+        if !facts.recipes.iter().all(Recipe::is_native) {
             return Ok(None);
-        };
+        }
         if let Some(stale) = stale {
             let is_touched = |cell: usize| {
                 touched.iter().zip(&stale.codes).all(|((_, set), codes)| set.contains(codes[cell].into()))
