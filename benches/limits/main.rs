@@ -4,6 +4,7 @@
 //! So the variants of a query take turns.
 
 mod heap;
+#[path = "../workload.rs"]
 mod workload;
 
 use std::time::Instant;
@@ -24,7 +25,7 @@ fn main() -> Outcome {
     };
     let repeats = arguments.next().map_or(Ok(21), |count| count.parse::<usize>())?.max(1);
     let session = Engine::builder().with_file(model).open()?.session();
-    let queries = workload::pivot();
+    let queries = workload::queries(include_str!("../peers/pivot.toml"));
     let (_, huge) = queries.iter().find(|(name, _)| name == "huge").ok_or("the workload has no `huge` query")?;
     early_stop(&session, huge, repeats)?;
     unreached_limits(&session, &queries, repeats)

@@ -1,4 +1,4 @@
-//! The comparison's `pivot` queries, read from the file that it reads.
+//! The comparison's queries, read from the files that it reads.
 
 use ashlar_cube::GetAggregatesQuery;
 use serde::Deserialize;
@@ -20,9 +20,9 @@ struct Entry {
     top: Option<usize>,
 }
 
-/// Each query, with its name.
-pub fn pivot() -> Vec<(String, GetAggregatesQuery)> {
-    let workload: Workload = toml::from_str(include_str!("../peers/pivot.toml")).expect("the workload is sound");
+/// Each query of a workload's file, with its name.
+pub fn queries(text: &str) -> Vec<(String, GetAggregatesQuery)> {
+    let workload: Workload = toml::from_str(text).expect("the workload is sound");
     let named_query = |entry: Entry| {
         let mut query = GetAggregatesQuery::default().by(entry.by).measures(entry.measures).order_by(entry.order_by);
         query.filter = entry.r#where.map(Into::into);
