@@ -92,7 +92,7 @@ impl Case {
 }
 
 /// Says what was being asked, also if it is the engine that panics.
-struct OnPanic(String);
+pub struct OnPanic(pub String);
 
 impl Drop for OnPanic {
     fn drop(&mut self) {
@@ -103,7 +103,7 @@ impl Drop for OnPanic {
 }
 
 /// The engine gives the twin's answer with no limit and at the tightest ones, fails just below, and foretold it.
-fn assert_agrees(session: &Session, query: &GetAggregatesQuery, answer: &Answer, facts: u64) {
+pub fn assert_agrees(session: &Session, query: &GetAggregatesQuery, answer: &Answer, facts: u64) {
     let largest = *answer.retrievals.values().max().expect("a query has a retrieval");
     let all = answer.retrievals.values().sum();
     for query in [query, &limited(query, largest, all)] {

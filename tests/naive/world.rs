@@ -104,7 +104,7 @@ impl World {
         }
     }
 
-    fn cube(&self) -> Cube {
+    pub fn cube(&self) -> Cube {
         let mut cube = Cube::builder(self.facts.name);
         for Join { table, on } in &self.joins {
             cube = cube.with_join(ashlar_cube::Join::new(table.name, [*on]));
