@@ -13,6 +13,10 @@ struct Architecture;
 struct Cli;
 
 #[cfg(doctest)]
+#[doc = include_str!("../docs/commits.md")]
+struct Commits;
+
+#[cfg(doctest)]
 #[doc = include_str!("../docs/expressions.md")]
 struct Expressions;
 
@@ -31,6 +35,10 @@ struct Queries;
 #[cfg(doctest)]
 #[doc = include_str!("../docs/requests.md")]
 struct Requests;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/rollups.md")]
+struct Rollups;
 
 #[cfg(doctest)]
 #[doc = include_str!("../docs/rust.md")]
