@@ -9,7 +9,7 @@ mod workload;
 use std::path::Path;
 use std::time::Instant;
 
-use ashlar_cube::{Change, GetAggregatesQuery, Session, column};
+use ashlar_cube::{Change, EngineBuilder, GetAggregatesQuery, Session, column};
 use star::{FACTS, ROLLED_UP, Star};
 
 #[global_allocator]
@@ -18,7 +18,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 type Outcome<T = ()> = Result<T, Box<dyn std::error::Error>>;
 type Section = fn(&Path) -> Outcome;
 
-const SECTIONS: &[(&str, Section)] = &[("commits", commits), ("churn", churn), ("joined", joined), ("rollup", rollup)];
+const SECTIONS: &[(&str, Section)] =
+    &[("commits", commits), ("churn", churn), ("joined", joined), ("rollup", rollup), ("state", state)];
 
 fn main() -> Outcome {
     // Cargo adds `--bench`, and a bare `cargo bench` passes on what was meant for Criterion.
@@ -133,6 +134,23 @@ fn rollup(model: &Path) -> Outcome {
         }
         let (scan, rollup) = (median_ms(&session, &scanned)?, median_ms(&session, &served)?);
         println!("| {} | {scan:.2} | {rollup:.3} | {:.0} |", by.join(", "), scan / rollup);
+    }
+    Ok(())
+}
+
+/// Opening from the sources and from a state folder, each up to the answer of a first query.
+fn state(model: &Path) -> Outcome {
+    let star = Star::new(model, 1)?;
+    let folder = tempfile::tempdir_in(model.parent().ok_or("the model is in no folder")?)?;
+    let count = GetAggregatesQuery::new(FACTS).measures(["count(*) as n"]);
+    let open = |builder: EngineBuilder| {
+        ms(|| builder.open().and_then(|engine| Ok((engine.session().execute(&count)?, engine))))
+    };
+    let with_state = || open(star.builder()?.with_state(folder.path()));
+    let (in_memory, first, again) = (open(star.builder()?)?, with_state()?, Times::of(3, with_state)?.quantile(0.5));
+    heading(&["opening", "s", "times as long as reopening"]);
+    for (name, ms) in [("in memory", in_memory), ("into a new folder", first), ("from that folder", again)] {
+        println!("| {name} | {:.2} | {:.1} |", ms / 1e3, ms / again);
     }
     Ok(())
 }
