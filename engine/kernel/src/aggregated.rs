@@ -180,7 +180,7 @@ impl Aggregated {
 
     /// Each location's least and greatest value.
     pub fn extremes(&self, aggregate: usize, budget: &Budget) -> Result<Vec<Zone>, Stop> {
-        self.collect(budget, |piece| piece.states[aggregate].cast::<Extremes>().0.iter().copied())
+        self.collect(budget, |piece| piece.states[aggregate].cast::<Extremes>().zones.iter().copied())
     }
 
     /// Each location's number of distinct values.

@@ -17,8 +17,8 @@ pub struct Scan<'a> {
     pub digits: Vec<Digit>,
     /// The aggregates, each with the number of the feed that it reads.
     pub aggregates: Vec<(Aggregate, usize)>,
-    /// One of them that counts, and whose feed drops no row. With it, keys can index the states directly.
-    pub row_count: Option<usize>,
+    /// One of them that [can witness](Aggregate::can_witness), and whose feed drops no row. With it, keys can index the states directly.
+    pub witness: Option<usize>,
     /// More locations than this end the scan with [`Stop::Locations`].
     pub max_locations: u64,
     /// Overrides the choice of strategy, where the given one can run.
@@ -42,7 +42,7 @@ pub struct Part<'a> {
 impl<'a> Scan<'a> {
     /// A scan without aggregates or a limit.
     pub fn of(parts: Vec<Part<'a>>, digits: Vec<Digit>) -> Self {
-        Self { parts, digits, aggregates: Vec::new(), row_count: None, max_locations: u64::MAX, strategy: None }
+        Self { parts, digits, aggregates: Vec::new(), witness: None, max_locations: u64::MAX, strategy: None }
     }
 
     /// Groups the rows. Without digits there is one location, even if no row reaches it.

@@ -36,13 +36,15 @@ pub(super) struct ScanStates<'a> {
     /// What tells the feeds apart, and each for every part.
     pub feeds: Vec<(Vec<Option<Expr>>, Vec<Feed>)>,
     pub states: Vec<(State, usize)>,
+    /// A state that sees every row, and can tell which locations they reach.
+    pub witness: Option<usize>,
     /// States that count, by the filter that decides which rows.
     counters: Vec<(Option<Expr>, usize)>,
 }
 
 impl<'a> ScanStates<'a> {
     pub fn new(view: &'a View<'a>, uniform: bool) -> Self {
-        Self { view, uniform, feeds: Vec::new(), states: Vec::new(), counters: Vec::new() }
+        Self { view, uniform, feeds: Vec::new(), states: Vec::new(), witness: None, counters: Vec::new() }
     }
 
     /// Adds what `aggregates` need. Counts come last, since a sum may have made them already.
@@ -53,7 +55,7 @@ impl<'a> ScanStates<'a> {
     }
 
     /// A state that counts just the rows that pass `filter`.
-    pub fn counter(&self, filter: Option<&Scalar<Attribute>>) -> Option<usize> {
+    fn counter(&self, filter: Option<&Scalar<Attribute>>) -> Option<usize> {
         let counter = self.counters.iter().find(|(own, _)| own.as_ref() == filter.map(|filter| &filter.expr));
         counter.map(|&(_, state)| state)
     }
@@ -104,7 +106,9 @@ impl<'a> ScanStates<'a> {
             Native::Statistic(_) => State::Moments { floats },
         };
         let counts = state.counts() && !self.uniform && arguments.iter().all(|argument| !argument.nullable);
+        let witnesses = state.can_witness() && !recipe.skips_rows;
         let state = self.state(state, feed);
+        self.witness = self.witness.or(witnesses.then_some(state));
         self.counters.extend(counts.then(|| (filter.map(|filter| filter.expr.clone()), state)));
         Ok(Recipe { native: Some(native), state, ..recipe })
     }

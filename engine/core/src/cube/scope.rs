@@ -132,7 +132,13 @@ impl CubeModel {
         }
         let only_columns = prefer == Prefer::OnlyColumns;
         let levels = self.hierarchies.iter().flat_map(HierarchyModel::attributes).filter(|_| !only_columns);
-        let columns = self.sources.iter().flat_map(|source| source.schema.columns.fields()).map(|it| it.name().clone());
+        let tables = self.measure_tables.iter().map(|it| it.cube.facts()).filter(|_| prefer == Prefer::FactColumns);
+        let columns = self
+            .sources
+            .iter()
+            .chain(tables)
+            .flat_map(|source| source.schema.columns.fields())
+            .map(|it| it.name().clone());
         let known: indexmap::IndexSet<String> = levels.map(|level| self.display_name(level)).chain(columns).collect();
         unknown(if only_columns { "column" } else { "level or column" }, name, known)
     }

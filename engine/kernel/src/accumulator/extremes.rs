@@ -1,10 +1,31 @@
 //! Minima and maxima, kept together as each group's zone. A group without rows has the empty one.
 
-use super::{Accumulator, Groups, merged, spans};
+use super::{Accumulator, Groups, interleave, merged, spans};
 use crate::{Stop, Zone};
 
 #[derive(Default)]
-pub(crate) struct Extremes(pub Vec<Zone>);
+pub(crate) struct Extremes {
+    pub zones: Vec<Zone>,
+    reached: Option<Vec<u32>>,
+}
+
+#[inline(always)]
+fn widen(zones: &mut [Zone], groups: Groups, values: &[i64], mut on_first_row: impl FnMut(u32)) {
+    let mut widen = |group: u32, by: Zone| {
+        let before = zones[group as usize];
+        zones[group as usize] = before.union(by);
+        if before.is_empty() {
+            std::hint::cold_path();
+            on_first_row(group);
+        }
+    };
+    match groups {
+        Groups::Runs(runs) => spans(runs).for_each(|(group, rows)| widen(group as u32, Zone::of(&values[rows]))),
+        Groups::Each(groups) => {
+            interleave(groups, values, |group, value| widen(group, Zone { min: value, max: value }))
+        }
+    }
+}
 
 impl Accumulator for Extremes {
     fn empty(&self) -> Box<dyn Accumulator> {
@@ -12,31 +33,28 @@ impl Accumulator for Extremes {
     }
 
     fn grow(&mut self, groups: usize) {
-        self.0.resize(groups, Zone::EMPTY);
+        self.zones.resize(groups, Zone::EMPTY);
     }
 
     fn update(&mut self, groups: Groups, lanes: &[Vec<i64>]) -> Result<(), Stop> {
-        let (zones, values) = (&mut self.0[..], &lanes[0][..]);
-        match groups {
-            Groups::Runs(runs) => {
-                spans(runs).for_each(|(group, rows)| zones[group] = zones[group].union(Zone::of(&values[rows])))
-            }
-            Groups::Each(groups) => {
-                for (&group, &value) in groups.iter().zip(values) {
-                    let zone = &mut zones[group as usize];
-                    *zone = zone.union(Zone { min: value, max: value });
-                }
-            }
+        match &mut self.reached {
+            Some(reached) => widen(&mut self.zones, groups, &lanes[0], |group| reached.push(group)),
+            None => widen(&mut self.zones, groups, &lanes[0], |_| {}),
         }
         Ok(())
     }
 
+    fn reached(&mut self) -> Option<&[u32]> {
+        Some(self.reached.get_or_insert_default())
+    }
+
     fn merge(&mut self, other: &dyn Accumulator, to: &[u32]) -> Result<(), Stop> {
-        merged(&other.cast::<Self>().0, to).for_each(|(&zone, group)| self.0[group] = self.0[group].union(zone));
+        merged(&other.cast::<Self>().zones, to)
+            .for_each(|(&zone, group)| self.zones[group] = self.zones[group].union(zone));
         Ok(())
     }
 
     fn bytes(&self) -> usize {
-        self.0.capacity() * size_of::<Zone>()
+        self.zones.capacity() * size_of::<Zone>()
     }
 }

@@ -54,6 +54,11 @@ impl Aggregate {
         matches!(self, Self::Count | Self::Sum | Self::SumWide | Self::SumFloat)
     }
 
+    /// Whether its accumulator can tell which groups rows have [reached](Accumulator::reached).
+    pub fn can_witness(&self) -> bool {
+        self.state_bytes().is_some()
+    }
+
     /// The size of one group's state, if that is small and fixed.
     pub(crate) fn state_bytes(&self) -> Option<usize> {
         match self {
@@ -99,7 +104,7 @@ pub trait Accumulator: Any + Send + Sync {
     /// Adds rows, given as a lane for each input.
     fn update(&mut self, groups: Groups, lanes: &[Vec<i64>]) -> Result<(), Stop>;
 
-    /// If it counts rows: the groups that have had their first since this was first called, in that order.
+    /// If it can tell: the groups that have had their first row since this was first called, in that order.
     fn reached(&mut self) -> Option<&[u32]> {
         None
     }
@@ -173,4 +178,20 @@ pub(crate) const NO_GROUP: u32 = u32::MAX;
 /// The states that a merge takes, each with the group that it goes to.
 fn merged<'a, S>(states: &'a [S], to: &'a [u32]) -> impl Iterator<Item = (&'a S, usize)> {
     states.iter().zip(to).filter(|(_, group)| **group != NO_GROUP).map(|(state, &group)| (state, group as usize))
+}
+
+/// Calls `visit` with each row's group and value, taking turns between four stretches of the rows.
+///
+/// Clustering makes neighbours share a group, and each would have to wait for the state that the one before it stores.
+#[inline(always)]
+fn interleave<T: Copy>(groups: &[u32], values: &[T], mut visit: impl FnMut(u32, T)) {
+    let len = groups.len() / 4;
+    let stretch = |index: usize| groups[index * len..][..len].iter().zip(&values[index * len..][..len]);
+    for (((a, b), c), d) in stretch(0).zip(stretch(1)).zip(stretch(2)).zip(stretch(3)) {
+        visit(*a.0, *a.1);
+        visit(*b.0, *b.1);
+        visit(*c.0, *c.1);
+        visit(*d.0, *d.1);
+    }
+    groups[4 * len..].iter().zip(&values[4 * len..]).for_each(|(&group, &value)| visit(group, value));
 }

@@ -4,7 +4,6 @@
 //! squares, without the division for each row that running means need.
 
 use super::{Accumulator, Groups, merged};
-use crate::simd::vectorised;
 use crate::{Stop, from_ordered};
 
 /// Sums over a group of two inputs' distances from their means. With one input, only `xx` means anything.
@@ -33,9 +32,11 @@ struct Sums {
 
 impl Sums {
     #[inline(always)]
-    fn add(&mut self, point: [f64; 2]) {
+    fn add(&mut self, point: [f64; 2], on_first_row: impl FnOnce()) {
         if self.count == 0.0 {
+            std::hint::cold_path();
             self.origin = point;
+            on_first_row();
         }
         let [x, y] = [point[0] - self.origin[0], point[1] - self.origin[1]];
         self.distances = [self.distances[0] + x, self.distances[1] + y];
@@ -66,11 +67,12 @@ impl Sums {
 pub(crate) struct MomentSums {
     floats: bool,
     groups: Vec<Sums>,
+    reached: Option<Vec<u32>>,
 }
 
 impl MomentSums {
     pub(crate) fn new(floats: bool) -> Self {
-        Self { floats, groups: Vec::new() }
+        Self { floats, groups: Vec::new(), reached: None }
     }
 
     pub(crate) fn moments(&self) -> impl Iterator<Item = Moments> {
@@ -94,13 +96,18 @@ impl Accumulator for MomentSums {
 
     fn update(&mut self, groups: Groups, lanes: &[Vec<i64>]) -> Result<(), Stop> {
         let (sums, x, y) = (&mut self.groups[..], &lanes[0][..], &lanes[lanes.len() - 1][..]);
-        vectorised! {
-            match self.floats {
-                true => groups.for_each(|group, row| sums[group].add([from_ordered(x[row]), from_ordered(y[row])])),
-                false => groups.for_each(|group, row| sums[group].add([x[row] as f64, y[row] as f64])),
-            }
+        let reached = &mut self.reached;
+        let mut add =
+            |group: usize, point| sums[group].add(point, || reached.iter_mut().for_each(|it| it.push(group as u32)));
+        match self.floats {
+            true => groups.for_each(|group, row| add(group, [from_ordered(x[row]), from_ordered(y[row])])),
+            false => groups.for_each(|group, row| add(group, [x[row] as f64, y[row] as f64])),
         }
         Ok(())
+    }
+
+    fn reached(&mut self) -> Option<&[u32]> {
+        Some(self.reached.get_or_insert_default())
     }
 
     fn merge(&mut self, other: &dyn Accumulator, to: &[u32]) -> Result<(), Stop> {

@@ -5,7 +5,7 @@
 
 use std::ops::Add;
 
-use super::{Accumulator, Groups, merged, spans};
+use super::{Accumulator, Groups, interleave, merged, spans};
 use crate::simd::vectorised;
 use crate::{Stop, from_ordered};
 
@@ -13,6 +13,12 @@ use crate::{Stop, from_ordered};
 pub trait Total: Copy + Default + Add<Output = Self> + Send + Sync + 'static {
     /// The total of one value.
     fn of(value: i64) -> Self;
+
+    /// The total of many.
+    #[inline(always)]
+    fn of_all(values: &[i64]) -> Self {
+        values.iter().fold(Self::default(), |total, &value| total + Self::of(value))
+    }
 }
 
 impl Total for i64 {
@@ -33,6 +39,17 @@ impl Total for f64 {
     #[inline(always)]
     fn of(value: i64) -> Self {
         from_ordered(value)
+    }
+
+    /// Adds in 16 independent lanes, since the compiler may not reorder floats itself.
+    #[inline(always)]
+    fn of_all(values: &[i64]) -> Self {
+        let (chunks, rest) = values.as_chunks::<16>();
+        let mut lanes = [0.0; 16];
+        for chunk in chunks {
+            lanes.iter_mut().zip(chunk).for_each(|(lane, &value)| *lane += Self::of(value));
+        }
+        rest.iter().map(|&value| Self::of(value)).chain(lanes).fold(0.0, Self::add)
     }
 }
 
@@ -69,19 +86,6 @@ pub(crate) struct Sums<T> {
     reached: Option<Vec<u32>>,
 }
 
-/// Adds in 16 independent lanes, since the compiler may not reorder floats itself.
-#[inline(always)]
-fn sum<T: Total>(values: &[i64]) -> T {
-    let (chunks, rest) = values.as_chunks::<16>();
-    let mut lanes = [T::default(); 16];
-    for chunk in chunks {
-        for (lane, &value) in lanes.iter_mut().zip(chunk) {
-            *lane = *lane + T::of(value);
-        }
-    }
-    rest.iter().map(|&value| T::of(value)).chain(lanes).fold(T::default(), T::add)
-}
-
 #[inline(always)]
 fn add<T: Total>(states: &mut [Counted<T>], groups: Groups, values: &[i64], mut on_first_row: impl FnMut(u32)) {
     let mut add = |group: u32, sum: T, count: i64| {
@@ -96,11 +100,13 @@ fn add<T: Total>(states: &mut [Counted<T>], groups: Groups, values: &[i64], mut 
     match groups {
         Groups::Runs(runs) => vectorised! {
             for (group, rows) in spans(runs) {
-                add(group as u32, sum(values.get(rows.clone()).unwrap_or_default()), rows.len() as i64);
+                add(group as u32, T::of_all(values.get(rows.clone()).unwrap_or_default()), rows.len() as i64);
             }
         },
-        Groups::Each(groups) if size_of::<T>() == 0 => groups.iter().for_each(|&group| add(group, T::default(), 1)),
-        Groups::Each(groups) => groups.iter().zip(values).for_each(|(&group, &value)| add(group, T::of(value), 1)),
+        Groups::Each(groups) if size_of::<T>() == 0 => {
+            interleave(groups, groups, |group, _| add(group, T::default(), 1))
+        }
+        Groups::Each(groups) => interleave(groups, values, |group, value| add(group, T::of(value), 1)),
     }
 }
 

@@ -27,7 +27,7 @@ pub enum Strategy {
 /// How a thread finds the states of a key.
 #[derive(Clone, Copy, PartialEq)]
 enum Lookup {
-    /// The key is their place. The aggregate with this number counts rows, and so knows which keys were reached.
+    /// The key is their place. The aggregate with this number sees every row, and so knows which keys were reached.
     Direct(usize),
     Array,
     Hash,
@@ -88,8 +88,8 @@ impl Job<'_> {
         let slots = self.layout.space();
         let pays = slots <= (self.rows / 8).max(256) && slots <= self.scan.max_locations.saturating_mul(4).max(1 << 18);
         let fits = |bytes: usize| self.budget.affords(bytes * slots as usize * self.budget.pool().threads());
-        match self.scan.row_count {
-            Some(counter) if pays && self.state_bytes().is_some_and(fits) => Lookup::Direct(counter),
+        match self.scan.witness {
+            Some(witness) if pays && self.state_bytes().is_some_and(fits) => Lookup::Direct(witness),
             _ => Lookup::Array,
         }
     }

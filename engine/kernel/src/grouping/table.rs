@@ -114,8 +114,8 @@ impl<'a> Worker<'a> {
 
     /// The keys that rows have reached, if keys index the states directly.
     fn reached(&mut self) -> Option<&[u32]> {
-        let Lookup::Direct(counter) = self.lookup else { return None };
-        self.states.accumulators[counter].reached()
+        let Lookup::Direct(witness) = self.lookup else { return None };
+        self.states.accumulators[witness].reached()
     }
 
     /// The words of the keys that rows have reached, from the `first` to be on.
