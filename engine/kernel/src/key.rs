@@ -7,7 +7,8 @@
 use std::ops::RangeInclusive;
 
 use crate::Column;
-use crate::block::Rows;
+use crate::block::{Block, Offset, Rows};
+use crate::input::Selection;
 
 /// The codes that one part of a key can take.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -91,42 +92,80 @@ impl Layout {
         words[word].iter().map(move |&key| digit.first + count.divide(stride.divide(key).0).1 as u32)
     }
 
-    /// Writes the words of the keys of `len` rows of a block. If they all have one key, it writes that key once.
-    pub(crate) fn read(&self, keys: &[Key], block: usize, rows: Rows, len: usize, words: &mut [Vec<u64>]) {
-        let parts = || self.places.iter().zip(keys).map(|(place, key)| (place, key, key.codes.block(block)));
-        let varies = parts().any(|(_, _, block)| block.zone.span() > 0);
+    /// Writes the words of the keys of some rows. If they all have one key, it writes that key once.
+    pub(crate) fn read<W: Word>(
+        &self,
+        keys: &[Key],
+        Selection { block, rows, len, .. }: Selection,
+        words: &mut [Vec<W>],
+    ) {
+        let varies = |key: &Key| key.codes.block_zone(block).0.span() > 0;
+        let len = if keys.iter().any(varies) { len } else { 1 };
         for (index, word) in words.iter_mut().enumerate() {
-            let parts = || parts().filter(|(place, ..)| place.word == index);
+            let parts = || self.places.iter().zip(keys).filter(|(place, _)| place.word == index);
             // A block's least code may be one that the filter drops, below its digit's first. The sum wraps back.
-            let base = parts().fold(0u64, |base, (place, key, block)| match key.map {
-                None => base.wrapping_add(place.worth(block.zone.min as u32)),
-                Some(map) if block.zone.span() == 0 => base.wrapping_add(place.worth(map[block.zone.min as usize])),
-                Some(_) => base,
-            });
-            word.clear();
-            word.resize(if varies { len } else { 1 }, base);
-            for (place, key, block) in parts().filter(|(_, _, block)| block.zone.span() > 0) {
-                let add = |word: &mut u64, worth| *word = word.wrapping_add(worth);
-                match (key.map, u32::try_from(place.stride)) {
+            let mut base = Some(W::truncate(parts().fold(0u64, |base, (place, key)| {
+                let least = key.codes.block_zone(block).0.min as u32;
+                match key.map {
+                    None => base.wrapping_add(place.worth(least)),
+                    Some(_) if varies(key) => base,
+                    Some(map) => base.wrapping_add(place.worth(map[least as usize])),
+                }
+            })));
+            word.resize(len, W::truncate(0));
+            for (place, key) in parts().filter(|(_, key)| varies(key)) {
+                let (block, stride, base) = (key.codes.block(block), place.stride, base.take());
+                match (key.map.map(|map| &map[block.zone.min as usize..]), u32::try_from(stride)) {
                     (Some(map), _) => {
-                        let map = &map[block.zone.min as usize..];
-                        block.combine(rows, word, |word, offset| add(word, place.worth(map[offset as usize])));
+                        add(&block, rows, word, base, |offset| W::truncate(place.worth(map[offset as usize])))
                     }
-                    // Vectors multiply 32 bits by 32 in one step, and 64 by 64 in several.
+                    (None, Ok(1)) => add(&block, rows, word, base, W::truncate),
                     (None, Ok(stride)) => {
-                        block.combine(rows, word, |word, offset| {
-                            add(word, u64::from(offset as u32) * u64::from(stride))
-                        });
+                        add(&block, rows, word, base, move |offset| W::product(offset as u32, stride))
                     }
                     (None, Err(_)) => {
-                        let stride = place.stride;
-                        block.combine(rows, word, |word, offset| add(word, offset.wrapping_mul(stride)));
+                        add(&block, rows, word, base, move |offset| W::truncate(offset.wrapping_mul(stride)))
                     }
                 }
             }
+            base.into_iter().for_each(|base| word.fill(base));
         }
     }
 }
+
+/// Adds each row's worth to its word, or to `base` if this is the first digit that varies.
+#[inline(always)]
+fn add<W: Word>(block: &Block, rows: Rows, words: &mut [W], base: Option<W>, worth: impl Fn(u64) -> W + Copy) {
+    match base {
+        Some(base) => block.combine(rows, words, move |word, offset| *word = base.plus(worth(offset))),
+        None => block.combine(rows, words, move |word, offset| *word = word.plus(worth(offset))),
+    }
+}
+
+/// What a key is built in. Keys that index an array fit 32 bits, of which a vector holds twice as many.
+pub(crate) trait Word: Offset {
+    fn plus(self, other: Self) -> Self;
+    /// Vectors multiply 32 bits by 32 in one step, and 64 by 64 in several.
+    fn product(a: u32, b: u32) -> Self;
+}
+
+macro_rules! word {
+    ($($width:ty),+) => {$(
+        impl Word for $width {
+            #[inline(always)]
+            fn plus(self, other: Self) -> Self {
+                self.wrapping_add(other)
+            }
+
+            #[inline(always)]
+            fn product(a: u32, b: u32) -> Self {
+                Self::from(a).wrapping_mul(b.into())
+            }
+        }
+    )+};
+}
+
+word!(u32, u64);
 
 impl Place {
     #[inline]

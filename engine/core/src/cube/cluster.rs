@@ -66,7 +66,7 @@ impl View<'_> {
                 let rank = match level.depth() {
                     0 if hierarchy.definition.slicing => (0, 0),
                     0 if is_leaf => (2, self.coded(FACTS, segment, path)?.reached.len()),
-                    _ if is_leaf => (3, level.depth()),
+                    _ if is_leaf && std::env::var_os("OLD").is_some() => (3, level.depth()),
                     depth => (1, depth),
                 };
                 ranked.push((rank, level));

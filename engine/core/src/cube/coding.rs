@@ -35,12 +35,9 @@ impl Coded {
 impl View<'_> {
     pub(super) fn coded(&self, source: usize, segment: &Segment, path: &Path) -> Result<Arc<Coded>> {
         let (name, reads) = self.cache_key(source, path);
-        segment.cache.get_or_build(&name, &reads, self.budget, || {
-            let mut joins = path.columns.iter().map(|&(owner, _)| self.cube.route(source, owner).first().copied());
-            match joins.next().flatten().filter(|&first| joins.all(|join| join == Some(first))) {
-                Some(join) => self.code_through(join, segment, path),
-                None => self.code_here(source, segment, path),
-            }
+        segment.cache.get_or_build(&name, &reads, self.budget, || match self.cube.join_before(source, path) {
+            Some(join) => self.code_through(join, segment, path),
+            None => self.code_here(source, segment, path),
         })
     }
 

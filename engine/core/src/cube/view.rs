@@ -69,6 +69,13 @@ impl<'a> View<'a> {
 
     /// What the codes of a level stand for. Some of these members may have no facts.
     pub fn dictionary(&self, attribute: Attribute) -> Result<Arc<Members>> {
+        // After a joined table changes, this spares coding the facts for a level that is only shown above another.
+        if self.part_views.is_empty() && self.parts(FACTS).next().is_some() {
+            let path = self.cube.path(attribute)?;
+            if let Some(join) = self.cube.join_before(FACTS, &path) {
+                return Ok(self.level_of(join, &path)?.members.clone());
+            }
+        }
         Ok(self.level(attribute)?.members.clone())
     }
 
@@ -103,11 +110,17 @@ impl<'a> View<'a> {
         Ok(LevelSize { name: self.cube.display_name(attribute), members: self.level(attribute)?.stored().len() as u64 })
     }
 
-    /// Whether a stored fact has a member of this level whose value is null.
-    pub fn reaches_null(&self, attribute: Attribute) -> Result<bool> {
-        let level = self.level(attribute)?;
-        let Some(nulls) = level.members.values.nulls() else { return Ok(false) };
-        Ok((!nulls.inner()).set_indices().any(|code| level.stored().binary_search(&(code as u32)).is_ok()))
+    /// Whether a stored fact has a member of `key` whose value in `level`, at or above it, is null.
+    pub fn reaches_null(&self, key: Attribute, level: Attribute) -> Result<bool> {
+        let (members, deepest) = (self.dictionary(level)?, self.level(key)?);
+        let Some(nulls) = members.values.nulls() else { return Ok(false) };
+        let between =
+            key.path().skip(level.depth() + 1).map(|level| self.dictionary(level)).collect::<Result<Vec<_>>>()?;
+        Ok((!nulls.inner()).set_indices().any(|null| {
+            let beneath = between.iter().fold(null as u32..null as u32 + 1, |codes, members| members.under(codes));
+            let stored = deepest.stored();
+            stored.get(stored.partition_point(|&code| code < beneath.start)).is_some_and(|&code| code < beneath.end)
+        }))
     }
 
     /// How many facts there are.

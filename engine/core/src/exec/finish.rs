@@ -172,7 +172,7 @@ fn grouping(axes: &[Axis], len: usize) -> ArrayRef {
 fn level_column(axis: &Axis, level: Attribute, view: &View) -> Result<ArrayRef> {
     let (values, code, len) = (view.dictionary(level)?.values.clone(), axis.codes_in(level, view)?, axis.codes.len());
     let mut valid = Vec::new();
-    if !axis.lengths.is_empty() || view.reaches_null(level)? {
+    if !axis.lengths.is_empty() || view.reaches_null(axis.level, level)? {
         let nulls = values.nulls();
         let is_valid = |code: u32| code != TOTAL && nulls.is_none_or(|nulls| nulls.is_valid(code as usize));
         valid = view.budget.tabulate(len, |row| is_valid(code(row)))?;

@@ -5,6 +5,7 @@
 mod census;
 mod numbering;
 mod partitioned;
+mod runs;
 mod states;
 mod table;
 

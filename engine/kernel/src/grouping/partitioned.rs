@@ -52,7 +52,7 @@ fn deal(job: &Job, morsel: &Morsel, partitions: usize, shift: u32, census: Optio
     let (mut words, mut fed) = ([Vec::new()], Fed::default());
     let rows_scanned = morsel.for_each_block(job.budget, |selection| {
         let before = keys.len();
-        job.layout.read(&part.keys, selection.block, selection.rows, selection.len, &mut words);
+        job.layout.read(&part.keys, selection, &mut words);
         census.map_or(Ok(()), |census| census.note(&words[0]))?;
         keys.extend_from_slice(&words[0]);
         keys.resize(before + selection.len, words[0][0]);

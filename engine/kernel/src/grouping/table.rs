@@ -4,11 +4,11 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::census::{Census, SPREAD};
 use super::numbering::Numbering;
+use super::runs::find_runs;
 use super::{Job, Lookup, states::States};
 use crate::aggregated::Piece;
 use crate::input::{Fed, Selection};
 use crate::scan::Morsel;
-use crate::simd::vectorised;
 use crate::{Groups, Part, Reservation, Run, Stop};
 
 /// The pieces of a result, and the rows scanned.
@@ -16,9 +16,6 @@ pub(super) type Grouped = (Vec<Piece>, u64);
 
 /// Past this many groups, a thread's hash table and states have left its cache.
 const CACHED_GROUPS: usize = 120_000;
-
-/// Runs shorter than this on average are no faster than single rows.
-const SHORT_RUN: usize = 24;
 
 pub(super) fn run(job: &Job, lookup: Lookup) -> Result<Grouped, Stop> {
     merge(job, scan(job, lookup, |_| false)?)
@@ -140,13 +137,13 @@ impl<'a> Worker<'a> {
 
     fn add(&mut self, part: &Part, selection: Selection, census: Option<&Census>) -> Result<(), Stop> {
         self.rows_passed += selection.len;
-        self.job.layout.read(&part.keys, selection.block, selection.rows, selection.len, &mut self.words);
-        self.find_runs(selection.len);
         if let Lookup::Direct(_) = self.lookup {
-            self.groups.resize(self.words[0].len(), 0);
-            let (groups, keys) = (&mut self.groups[..], &self.words[0][..]);
-            vectorised!(groups.iter_mut().zip(keys).for_each(|(group, &key)| *group = key as u32));
+            let keys = std::slice::from_mut(&mut self.groups);
+            self.job.layout.read(&part.keys, selection, keys);
+            find_runs(keys, selection.len, &mut self.runs);
         } else {
+            self.job.layout.read(&part.keys, selection, &mut self.words);
+            find_runs(&mut self.words, selection.len, &mut self.runs);
             self.numbering.number(&self.words, &mut self.groups);
             self.admit(self.numbering.len(), census)?;
             self.states.grow(self.locations);
@@ -164,25 +161,6 @@ impl<'a> Worker<'a> {
         if self.rows_passed - self.rows_settled > self.locations.max(8192) { self.settle() } else { Ok(()) }
     }
 
-    /// If the keys come in long runs, notes their lengths and keeps one key of each.
-    fn find_runs(&mut self, rows: usize) {
-        self.runs.clear();
-        match &mut self.words[..] {
-            [first, ..] if first.len() == 1 => self.runs.push(Run { group: 0, len: rows as u32 }),
-            [keys] if changes(&keys[..rows.min(4 * SHORT_RUN)]) <= 8 && changes(keys) < rows / SHORT_RUN => {
-                let mut start = 0;
-                while start < rows {
-                    let len = run_length(&keys[start..]);
-                    keys[self.runs.len()] = keys[start];
-                    self.runs.push(Run { group: 0, len: len as u32 });
-                    start += len;
-                }
-                keys.truncate(self.runs.len());
-            }
-            _ => {}
-        }
-    }
-
     /// Notes that there are now so many locations, if the limit allows them.
     fn admit(&mut self, locations: usize, census: Option<&Census>) -> Result<(), Stop> {
         let known = std::mem::replace(&mut self.locations, locations);
@@ -195,19 +173,5 @@ impl<'a> Worker<'a> {
             keys
         };
         census.note(&self.keys(known).into_iter().reduce(fold).unwrap_or_default())
-    }
-}
-
-/// How many keys differ from the one before.
-fn changes(keys: &[u64]) -> usize {
-    vectorised!(keys.iter().zip(&keys[1..]).map(|(a, b)| usize::from(a != b)).sum())
-}
-
-/// How many keys at the start equal the first.
-fn run_length(keys: &[u64]) -> usize {
-    vectorised! {
-        let same = |chunk: &&[u64; 8]| chunk.iter().fold(0, |differ, key| differ | (key ^ keys[0])) == 0;
-        let whole = 8 * keys.as_chunks::<8>().0.iter().take_while(same).count();
-        whole + keys[whole..].iter().take_while(|&&key| key == keys[0]).count()
     }
 }
