@@ -105,3 +105,24 @@ fn scalar_functions_and_case_work_inside_and_outside() {
     check("sum(1) + 1", ["7", "4", "4"]);
     check("42", ["42", "42", "42"]);
 }
+
+#[test]
+fn every_aggregate_heeds_distinct() {
+    check("bit_xor(distinct stops)", ["7", "4", "3"]);
+    check("regr_count(distinct stops, stops)", ["4", "1", "3"]);
+    check("covar_pop(distinct stops, stops)", ["2.1875", "0.0", "0.666666666667"]);
+    check("stddev(distinct stops)", ["1.70782512766", "null", "1.0"]);
+    check("string_agg(distinct rider, '/' order by rider desc)", ["O'Dea/Bo/Ada", "O'Dea/Bo/Ada", "Bo/Ada"]);
+    RIDES.check_error(total(["count(distinct *)"]), "query", &["distinct"]);
+}
+
+#[test]
+fn an_order_counts_only_where_it_can_matter() {
+    check("median(minutes order by id)", ["6.0", "16.0", "2.0"]);
+    check("count(stops order by id)", ["5", "2", "3"]);
+    check("avg(stops order by id)", ["2.2", "4.0", "1.0"]);
+    check("bit_or(minutes order by id)", ["63", "56", "7"]);
+    check("percentile_cont(0.75) within group (order by minutes desc)", ["2.5", "12.0", "1.5"]);
+    check("last_value(minutes order by -minutes)", ["1", "8", "1"]);
+    check("nth_value(minutes, 2 order by minutes desc)", ["16", "16", "2"]);
+}

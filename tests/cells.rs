@@ -2,7 +2,7 @@
 
 use ashlar_cube::Value;
 
-use crate::check::by;
+use crate::check::{Fixture, by};
 use crate::rides::RIDES;
 
 #[test]
@@ -53,5 +53,25 @@ fn display_gives_the_header_and_each_row_a_line() {
     let shown = RIDES.engine().session().execute(&by(["city"]).measures(["ridden"])).unwrap().to_string();
     for [left, right] in [["city", "ridden"], ["Bergen", "56"], ["Oslo", "7"]] {
         assert!(shown.lines().any(|line| line.contains(left) && line.contains(right)), "{shown}");
+    }
+}
+
+#[test]
+fn a_pivot_keeps_members_in_their_own_order() {
+    let model = "tables.t.source = 't.csv'
+                 cubes.t.dimensions.time.h.levels = ['year', { name = 'month', from = 'name', sort_by = 'n' }]
+                 cubes.t.dimensions.flat.months.levels = [{ name = 'm', from = 'name', sort_by = 'n' }]";
+    let rows = "year, name, n, v \n 1, Feb, 2, 6 \n 1, Apr, 4, 2 \n 2, Jan, 1, 9 \n 2, Mar, 3, 1";
+    let cases = [
+        (by(["year", "m"]), "m", "year,Jan,Feb,Mar,Apr\n1,,6,,2\n2,9,,1,\n"),
+        (by(["year", "m"]).order_by(["s"]), "m", "year,Jan,Feb,Mar,Apr\n2,9,,1,\n1,,6,,2\n"),
+        (by(["month"]), "year", "month,1,2\nJan,,9\nFeb,6,\nMar,,1\nApr,2,\n"),
+    ];
+    for session in Fixture::new(model, &[("t.csv", rows)]).sessions() {
+        for (query, level, answer) in &cases {
+            let (cells, mut csv) = (session.execute(&query.clone().measures(["sum(v) as s"])).unwrap(), Vec::new());
+            cells.pivot(level).unwrap().write_csv(&mut csv).unwrap();
+            assert_eq!(String::from_utf8(csv).unwrap(), *answer);
+        }
     }
 }

@@ -100,3 +100,22 @@ fn a_function_belongs_to_the_engine_that_registered_it() {
     EXTENDED.check(total(["doublings(trips) as it"]), "it \n 2");
     RIDES.check_error(total(["doublings(trips) as it"]), "query", &["doublings"]);
 }
+
+#[test]
+fn a_users_aggregate_heeds_distinct() {
+    EXTENDED.check(total(["multiplied(distinct stops + 1) as it"]), "it \n 30");
+}
+
+#[test]
+fn a_function_that_panics_fails_only_its_query() {
+    let call = Arc::new(|_: &[ColumnarValue]| panic!("not today"));
+    let fickle = create_udf("fickle", vec![DataType::Int64], DataType::Int64, Volatility::Immutable, call);
+    let folder = Folder::new(MODEL, FILES);
+    let engines = Fixture::built(|| folder.builder().with_scalar_function(fickle.clone()));
+    for measure in
+        ["fickle(1)", "fickle(trips)", "sum(fickle(id))", "bit_or(fickle(id))", "array_agg(distinct fickle(id))"]
+    {
+        engines.check_error(total([measure]), "query", &["not today"]);
+    }
+    engines.check(total(["trips"]), "trips \n 6");
+}

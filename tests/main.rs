@@ -15,6 +15,7 @@ mod cancellation;
 mod cells;
 mod commits;
 mod concurrency;
+mod conditions;
 mod dates;
 mod explain;
 mod filters;

@@ -116,3 +116,16 @@ fn when_the_pool_runs_out_the_query_that_holds_the_most_fails() {
         assert_eq!((large.join().unwrap(), small), (Err((64 * MIB, None)), Ok(1)));
     });
 }
+
+#[test]
+fn an_ordered_aggregate_is_charged_for_the_values_that_it_holds() {
+    let engine = numbers(10_000).with_threads(1).open().unwrap();
+    let wide = "lpad(cast(id as varchar), 500, '0')";
+    let at = |measure: String, bytes| outcome(&engine, &within(total([&measure]), bytes));
+    assert_eq!(at(format!("nth_value({wide}, 2 order by id)"), 4 * MIB), Err((4 * MIB, Some(SetBy::Query))));
+    assert_eq!(at(format!("nth_value({wide}, 2 order by id)"), 64 * MIB), Ok(1));
+    assert_eq!(at(format!("first_value({wide} order by id)"), 4 * MIB), Ok(1));
+
+    let in_order = "array_agg(id order by -id) = array_sort(array_agg(id), 'desc') as it";
+    assert_eq!(engine.session().execute(&total([in_order])).unwrap().get(&[], "it"), Some(true.into()));
+}

@@ -1,15 +1,19 @@
 //! The result of a query.
 
+use std::fmt;
 use std::ops::Range;
+use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch};
-use arrow::buffer::BooleanBuffer;
+use arrow::buffer::{BooleanBuffer, ScalarBuffer};
 use arrow::compute::kernels::cmp::not_distinct;
 use arrow::datatypes::SchemaRef;
 use ashlar_dsl::{ColumnType, Value, same_name};
 
-use crate::Stats;
+use crate::cube::Members;
+use crate::store::values::ranks;
 use crate::types::{arrow_type, normal_type, scalar, value_at};
+use crate::{Result, Stats};
 
 /// The rows of a query's result, as Arrow. Displaying it prints a table.
 ///
@@ -20,10 +24,29 @@ pub struct Cells {
     pub(crate) batch: RecordBatch,
     /// The level columns of each hierarchy. Together they are the first columns.
     pub(crate) hierarchies: Vec<Range<usize>>,
+    /// For each hierarchy, its order if a level has `sort_by`. Otherwise the values show it.
+    pub(crate) member_orders: Vec<Option<MemberOrder>>,
+    /// The columns that `order_by` named.
+    pub(crate) sorted_by: Vec<usize>,
     pub(crate) subtotals: bool,
     pub(crate) total_rows: usize,
     pub(crate) version: u64,
     pub(crate) stats: Stats,
+}
+
+/// Where the rows of a result stand among the members of one hierarchy.
+#[derive(Clone)]
+pub(crate) struct MemberOrder {
+    /// The members of each level that the result has, from the top.
+    pub levels: Vec<Arc<Members>>,
+    /// Each row's member of the last of them. A total has the first beneath it.
+    pub codes: ScalarBuffer<u32>,
+}
+
+impl fmt::Debug for MemberOrder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("MemberOrder").finish_non_exhaustive()
+    }
 }
 
 impl Cells {
@@ -82,6 +105,21 @@ impl Cells {
             return None;
         }
         rows.set_indices().next().map(|row| value_at(self.batch.column(measure), row))
+    }
+
+    /// For each row, the rank of its member's `sort_by` value in a level column. Empty if the level has none.
+    pub(crate) fn sort_ranks(&self, level: usize) -> Result<Vec<u32>> {
+        let hierarchy = self.hierarchies.partition_point(|columns| columns.end <= level);
+        let Some(MemberOrder { levels, codes }) = &self.member_orders[hierarchy] else { return Ok(Vec::new()) };
+        let depth = level - self.hierarchies[hierarchy].start;
+        let Some(keys) = &levels[depth].sort_keys else { return Ok(Vec::new()) };
+        let ranks = ranks(keys)?;
+        // The total of an empty cube has no member beneath it.
+        let rank = |&code: &u32| {
+            let climb = |code: u32, below: &Arc<Members>| below.parents.get(code as usize).copied();
+            ranks.get(levels[depth + 1..].iter().rev().try_fold(code, climb)? as usize).copied()
+        };
+        Ok(codes.iter().map(|code| rank(code).unwrap_or(0)).collect())
     }
 
     /// How many of the first columns are levels.

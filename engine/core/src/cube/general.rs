@@ -5,18 +5,19 @@
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, new_empty_array};
-use arrow::compute::{SortColumn, concat, interleave, lexsort_to_indices, take};
+use arrow::compute::{concat, interleave};
 use ashlar_kernel::{Accumulator, Budget, Groups, Input, Stop, Zone};
 use datafusion::logical_expr::{EmitTo, GroupsAccumulator};
 use datafusion::physical_expr::GroupsAccumulatorAdapter;
 use parking_lot::Mutex;
 
+use super::deferred::{self, Waiting};
 use super::input::Argument;
 use super::model::FACTS;
 use super::{Attribute, View};
-use crate::expr::{Aggregate, General, exact_cast};
+use crate::Result;
+use crate::expr::{Aggregate, General, exact_cast, guarded};
 use crate::store::Stored;
-use crate::{Error, Result};
 
 /// What the states of one aggregate share.
 struct Reader {
@@ -38,8 +39,8 @@ enum Progress {
     Unstarted,
     Open(Mutex<Box<dyn GroupsAccumulator>>),
     Sealed(Vec<ArrayRef>),
-    /// For a function that needs its rows in order: the number and the position of each, until all have come.
-    Deferred(Vec<(u32, i64)>),
+    /// For a function that needs its rows in order or distinct: those so far.
+    Deferred(Vec<Waiting>),
 }
 
 impl GeneralStates {
@@ -52,8 +53,7 @@ impl GeneralStates {
     }
 
     fn empty(reader: &Arc<Reader>) -> Self {
-        let progress =
-            if reader.general.order_by.is_empty() { Progress::Unstarted } else { Progress::Deferred(Vec::new()) };
+        let progress = if reader.general.deferred { Progress::Deferred(Vec::new()) } else { Progress::Unstarted };
         Self { reader: reader.clone(), numbers: Vec::new(), groups: Vec::new(), progress }
     }
 
@@ -75,27 +75,19 @@ impl GeneralStates {
     }
 
     /// A value for each number.
-    fn evaluate(&self) -> Result<ArrayRef> {
+    fn evaluate(&self, budget: &Budget) -> Result<ArrayRef> {
         let (mut accumulator, count) = (self.reader.accumulator()?, self.groups.len());
-        match &self.progress {
-            Progress::Sealed(states) => accumulator.merge_batch(states, &(0..count).collect::<Vec<_>>(), count)?,
+        let _memory = match &self.progress {
+            Progress::Sealed(states) => {
+                accumulator.merge_batch(states, &(0..count).collect::<Vec<_>>(), count)?;
+                None
+            }
             Progress::Deferred(rows) => {
-                let mut rows = rows.clone();
-                rows.sort_unstable_by_key(|&(_, position)| position);
-                let arguments =
-                    self.reader.arguments(&rows.iter().map(|&(_, position)| position).collect::<Vec<_>>())?;
-                let order_by = &self.reader.general.order_by;
-                let keys = arguments[arguments.len() - order_by.len()..].iter().zip(order_by);
-                let keys: Vec<_> =
-                    keys.map(|(it, key)| SortColumn { values: it.clone(), options: Some(key.options) }).collect();
-                let order = lexsort_to_indices(&keys, None)?;
-                let sorted =
-                    arguments.iter().map(|values| take(values, &order, None)).collect::<Result<Vec<_>, _>>()?;
-                let numbers: Vec<_> = order.values().iter().map(|&row| rows[row as usize].0 as usize).collect();
-                accumulator.update_batch(&sorted, &numbers, None, count)?;
+                let read = |positions: &[i64]| self.reader.arguments(positions);
+                Some(deferred::feed(&mut *accumulator, &self.reader.general, (rows, count), read, budget)?)
             }
             _ => unreachable!("states with rows are sealed before they are read"),
-        }
+        };
         Ok(accumulator.evaluate(EmitTo::All)?)
     }
 }
@@ -136,15 +128,17 @@ impl Accumulator for GeneralStates {
         if let Progress::Deferred(rows) = &mut self.progress {
             rows.extend(numbers.iter().zip(&lanes[0]).map(|(&number, &position)| (number as u32, position)));
         } else if !numbers.is_empty() {
-            let (arguments, count) = (self.reader.arguments(&lanes[0])?, self.groups.len());
-            self.open()?.update_batch(&arguments, &numbers, None, count).map_err(Error::from)?;
+            guarded(|| {
+                let (arguments, count) = (self.reader.arguments(&lanes[0])?, self.groups.len());
+                Ok(self.open()?.update_batch(&arguments, &numbers, None, count)?)
+            })?;
         }
         Ok(())
     }
 
     fn seal(&mut self) -> Result<(), Stop> {
         if let Progress::Open(accumulator) = &mut self.progress {
-            self.progress = Progress::Sealed(accumulator.get_mut().state(EmitTo::All).map_err(Error::from)?);
+            self.progress = Progress::Sealed(guarded(|| Ok(accumulator.get_mut().state(EmitTo::All)?))?);
         }
         Ok(())
     }
@@ -157,21 +151,19 @@ impl Accumulator for GeneralStates {
             (Progress::Deferred(theirs), Progress::Deferred(own)) => {
                 own.extend(theirs.iter().map(|&(number, position)| (numbers[number as usize] as u32, position)));
             }
-            (Progress::Sealed(states), _) => self.open()?.merge_batch(states, &numbers, count).map_err(Error::from)?,
+            (Progress::Sealed(states), _) => guarded(|| Ok(self.open()?.merge_batch(states, &numbers, count)?))?,
             _ => {}
         }
         Ok(())
     }
 
     fn bytes(&self) -> usize {
-        /// A deferred row, and a guess at its values and their sorted copy.
-        const DEFERRED_BYTES: usize = 80;
         12 * self.numbers.len()
             + match &self.progress {
                 Progress::Unstarted => 0,
                 Progress::Open(accumulator) => accumulator.lock().size(),
                 Progress::Sealed(states) => states.iter().map(|state| state.get_buffer_memory_size()).sum(),
-                Progress::Deferred(rows) => rows.len() * DEFERRED_BYTES,
+                Progress::Deferred(rows) => rows.capacity() * size_of::<Waiting>(),
             }
     }
 }
@@ -188,7 +180,7 @@ pub(super) fn values<'a>(
         let states = piece.cast::<GeneralStates>();
         let values = match states.groups.len() {
             0 => new_empty_array(&aggregate.data_type),
-            _ => exact_cast(states.evaluate()?, &aggregate.data_type)?,
+            _ => exact_cast(guarded(|| states.evaluate(budget))?, &aggregate.data_type)?,
         };
         let places: Vec<_> = states.numbers.iter().map(|number| number.map_or((1, 0), |it| (0, it as usize))).collect();
         Result::<_>::Ok(interleave(&[&values, &nothing], &places)?)

@@ -5,6 +5,7 @@
 mod cluster;
 mod coding;
 mod combined;
+mod deferred;
 mod facts;
 mod filter;
 mod general;

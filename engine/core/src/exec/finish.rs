@@ -11,6 +11,7 @@ use arrow::datatypes::{DataType, Field, Schema};
 use ashlar_kernel::{Lane, rank_tuples};
 
 use super::order::{SortKeys, first_rows};
+use crate::cells::MemberOrder;
 use crate::cube::{Attribute, View, select};
 use crate::plan::BoundQuery;
 use crate::store::values::{from_lane, null_buffer, pick, to_lane};
@@ -79,7 +80,7 @@ pub(super) fn cells(query: &BoundQuery, groupings: Vec<Rows>, view: &View, stats
         len = rows.len();
     }
 
-    let (mut columns, mut hierarchies) = (Vec::new(), Vec::new());
+    let (mut columns, mut hierarchies, mut member_orders) = (Vec::new(), Vec::new(), Vec::new());
     let grouping = query.subtotals.then(|| grouping(&axes, len));
     for axis in axes {
         memory.grow(len * 8 * (axis.level.depth() + 1))?;
@@ -88,6 +89,9 @@ pub(super) fn cells(query: &BoundQuery, groupings: Vec<Rows>, view: &View, stats
             columns.push(level_column(&axis, level, view)?);
         }
         hierarchies.push(first..columns.len());
+        let levels = axis.level.path().map(|level| view.dictionary(level)).collect::<Result<Vec<_>>>()?;
+        let has_sort_keys = levels.iter().any(|members| members.sort_keys.is_some());
+        member_orders.push(has_sort_keys.then(|| MemberOrder { levels, codes: axis.codes.into() }));
     }
     columns.extend(measures.into_iter().chain(grouping));
     let fields =
@@ -95,7 +99,17 @@ pub(super) fn cells(query: &BoundQuery, groupings: Vec<Rows>, view: &View, stats
     let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
     let batch =
         RecordBatch::try_new_with_options(schema, columns, &RecordBatchOptions::new().with_row_count(Some(len)))?;
-    Ok(Cells { batch, hierarchies, subtotals: query.subtotals, total_rows, version: view.snapshot.version, stats })
+    let sorted_by = query.order_by.iter().map(|&(column, _)| column).collect();
+    Ok(Cells {
+        batch,
+        hierarchies,
+        member_orders,
+        sorted_by,
+        subtotals: query.subtotals,
+        total_rows,
+        version: view.snapshot.version,
+        stats,
+    })
 }
 
 fn stack_axes(query: &BoundQuery, mut groupings: Vec<Rows>, view: &View) -> Result<Vec<Axis>> {

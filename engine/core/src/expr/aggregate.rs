@@ -4,16 +4,17 @@ use std::sync::Arc;
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
-use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DFSchemaRef, ScalarValue};
 use datafusion::logical_expr::expr::AggregateFunction;
-use datafusion::logical_expr::{Expr, ExprSchemable, cast};
-use datafusion::physical_expr::PhysicalSortExpr;
+use datafusion::logical_expr::{Expr, ExprSchemable, cast, lit};
 use datafusion::physical_expr::aggregate::{AggregateFunctionExpr, LoweredAggregateBuilder};
+use datafusion::physical_expr::{PhysicalSortExpr, create_physical_sort_exprs};
 
-use super::Scalar;
-use super::language::{Planned, changing_function, simplifier};
+use super::intrinsic::canonical;
+use super::language::Planned;
 use super::scalar::{batch, execution_props};
+use super::simplify::Simplifier;
+use super::{Scalar, guarded};
 use crate::store::values::fits_lane;
 use crate::types::{normal_type, type_name};
 use crate::{Error, Result};
@@ -30,6 +31,7 @@ pub(crate) struct Aggregate<I> {
     pub native: Option<(Native, Vec<Scalar<I>>)>,
     /// DataFusion's way. It is there unless the kernel's can take any value of the arguments' types.
     pub general: Option<Arc<General<I>>>,
+    steady: bool,
 }
 
 /// The aggregates that the kernel has.
@@ -58,23 +60,32 @@ pub(crate) enum Statistic {
 pub(crate) struct General<I> {
     pub function: Arc<AggregateFunctionExpr>,
     pub order_by: Vec<PhysicalSortExpr>,
+    /// Whether the accumulators take the sort keys after their arguments.
+    pub takes_keys: bool,
+    /// Whether repeated arguments must be kept from the accumulators, of which many would not notice.
+    pub distinct: bool,
+    /// Whether the rows must all be there, to be sorted or made distinct, before the accumulators see any.
+    pub deferred: bool,
     pub inputs: Vec<I>,
     schema: DFSchemaRef,
 }
 
 impl<I: Clone> Aggregate<I> {
     pub(super) fn new(text: String, mut call: AggregateFunction, built_in: bool, planned: &Planned<I>) -> Result<Self> {
-        let identity = Expr::AggregateFunction(call.clone());
         let name = if built_in { call.func.name().to_string() } else { String::new() };
+        drop_idle_clauses(&name, &mut call);
+        let needs_numbers = matches!(&*name, "sum" | "avg" | "median" | "percentile_cont");
+        if let Some(null @ Expr::Literal(ScalarValue::Null, _)) = call.params.args.first_mut().filter(|_| needs_numbers)
+        {
+            *null = lit(ScalarValue::Int64(None));
+        }
+        let identity = Expr::AggregateFunction(call.clone());
         let mut filter = call.params.filter.take().map(|filter| *filter);
         let mut arguments = call.params.args.iter().map(|it| planned.scalar(it.clone())).collect::<Result<Vec<_>>>()?;
         let native = native(&name, &call, &arguments);
         let first = arguments.first().map_or(DataType::Null, |argument| argument.data_type.clone());
 
-        if matches!(&*name, "sum" | "avg" | "median" | "percentile_cont")
-            && !first.is_numeric()
-            && !matches!(first, DataType::Duration(_) | DataType::Interval(_))
-        {
+        if needs_numbers && !first.is_numeric() && !matches!(first, DataType::Duration(_) | DataType::Interval(_)) {
             return Err(Error::Query(format!("`{text}` needs numbers, not {}", type_name(&first))));
         }
         match native {
@@ -98,21 +109,23 @@ impl<I: Clone> Aggregate<I> {
         };
         let filter = filter.map(|filter| planned.condition(filter)).transpose()?;
         let (native, general) = (native.map(|native| (native, arguments)), general.map(Arc::new));
-        Ok(Self { text, identity, data_type, filter, native, general })
+        Ok(Self { text, identity, data_type, filter, native, general, steady: planned.changing.is_none() })
     }
 
     /// Its value over no rows.
     pub fn over_nothing(&self) -> Result<ScalarValue> {
         Ok(match (&self.native, &self.general) {
             (Some((Native::Count | Native::CountDistinct, _)), _) => 0i64.into(),
-            (None, Some(general)) => general.function.create_accumulator()?.evaluate()?.cast_to(&self.data_type)?,
+            (None, Some(general)) => {
+                guarded(|| Ok(general.function.create_accumulator()?.evaluate()?.cast_to(&self.data_type)?))?
+            }
             _ => ScalarValue::try_new_null(&self.data_type)?,
         })
     }
 
     /// Whether the same rows always give the same value, as they don't with `now()`.
     pub fn is_steady(&self) -> bool {
-        changing_function(&self.identity).is_none()
+        self.steady
     }
 
     /// Everything that it reads, some maybe twice.
@@ -120,6 +133,19 @@ impl<I: Clone> Aggregate<I> {
         let scalars = self.native.iter().flat_map(|(_, arguments)| arguments).chain(&self.filter);
         scalars.flat_map(|scalar| &scalar.inputs).chain(self.general.iter().flat_map(|general| &general.inputs))
     }
+}
+
+/// Drops an `ORDER BY` or a `DISTINCT` that can't change the value. `name` is empty for a user's function.
+fn drop_idle_clauses(name: &str, call: &mut AggregateFunction) {
+    let heeds_order = match name {
+        "" => !call.func.order_sensitivity().is_insensitive(),
+        "array_agg" | "string_agg" | "first_value" | "last_value" | "nth_value" => true,
+        _ => call.func.supports_within_group_clause(),
+    };
+    if !heeds_order {
+        call.params.order_by.clear();
+    }
+    call.params.distinct &= !matches!(name, "min" | "max" | "first_value" | "last_value" | "approx_distinct");
 }
 
 fn native<I>(name: &str, call: &AggregateFunction, arguments: &[Scalar<I>]) -> Option<Native> {
@@ -162,22 +188,39 @@ impl<I: Clone> General<I> {
             call.params.args[0] = cast(call.params.args[0].clone(), wider);
         }
         let Planned { schema, inputs, .. } = planned;
-        let simplifier = simplifier(schema);
-        let call = simplifier.coerce(Expr::AggregateFunction(call), schema)?;
-        let call = call.map_children(|child| simplifier.simplify(child).map(Transformed::yes))?.data;
-        call.get_type(schema)?;
         let (props, context) = (execution_props(), Default::default());
+        // These keep just the distinct values, and so take less memory than waiting for every row.
+        let dedupes_itself = matches!(name, "count" | "sum" | "avg") && call.params.args.len() == 1;
+        let distinct = !dedupes_itself && std::mem::take(&mut call.params.distinct);
+        let takes_keys = matches!(name, "" | "first_value" | "last_value");
+        let keys = match takes_keys {
+            true => call.params.order_by.clone(),
+            // A percentile reads only the direction of its order.
+            false if call.func.supports_within_group_clause() => Vec::new(),
+            false => std::mem::take(&mut call.params.order_by),
+        };
+        let order_by = create_physical_sort_exprs(&keys, schema, &props, &context)?;
+        let deferred = distinct || !(keys.is_empty() || matches!(name, "first_value" | "last_value"));
+        let call = Simplifier::new(schema).coerce(Expr::AggregateFunction(call))?;
+        call.get_type(schema)?;
         let lowered = LoweredAggregateBuilder::new(&call, schema, schema.as_arrow(), &props, &context).build()?;
         // Many functions check their arguments only here.
         lowered.aggregate.create_accumulator()?;
-        let order_by = lowered.aggregate.order_bys().to_vec();
-        Ok(Self { function: lowered.aggregate, order_by, inputs: inputs.clone(), schema: schema.clone() })
+        Ok(Self {
+            function: lowered.aggregate,
+            order_by,
+            takes_keys,
+            distinct,
+            deferred,
+            inputs: inputs.clone(),
+            schema: schema.clone(),
+        })
     }
 
-    /// What an accumulator takes for `rows` rows, given an array for each input: the arguments, then the sort keys.
+    /// The values of `rows` rows, given an array for each input: the arguments, then the sort keys.
     pub fn arguments(&self, inputs: Vec<ArrayRef>, rows: usize) -> Result<Vec<ArrayRef>> {
         let batch = batch(&self.schema, inputs, rows)?;
         let all = self.function.expressions().into_iter().chain(self.order_by.iter().map(|key| key.expr.clone()));
-        all.map(|expr| Ok(expr.evaluate(&batch)?.into_array(rows)?)).collect()
+        all.map(|expr| Ok(canonical(expr.evaluate(&batch)?.into_array(rows)?))).collect()
     }
 }

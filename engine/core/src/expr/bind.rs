@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use arrow::datatypes::{Field, FieldRef};
+use arrow::datatypes::{DataType, Field, FieldRef};
 use ashlar_dsl::{Value, same_name};
 use datafusion::common::ScalarValue;
 use indexmap::IndexMap;
@@ -67,7 +67,10 @@ impl Params<'_> {
 const TEXT_BECAUSE: &str = "text because";
 
 /// `field`, remembering the value that made it text, for the message when someone does arithmetic on it.
+///
+/// Text with no such value gets an empty note: it may be a column that has no values at all.
 pub(crate) fn explained(field: &FieldRef, because: Option<&str>) -> FieldRef {
+    let because = because.or((*field.data_type() == DataType::Utf8).then_some(""));
     let note = because.map(|value| (TEXT_BECAUSE.to_string(), value.to_string()));
     Arc::new(Field::clone(field).with_metadata(note.into_iter().collect()))
 }
@@ -78,7 +81,8 @@ pub(super) struct Bindings<I> {
     pub fields: Vec<FieldRef>,
     /// The value of `$1` and so on.
     pub literals: Vec<ScalarValue>,
-    notes: Vec<String>,
+    /// The columns that are text, each with the value that made it so.
+    notes: Vec<(String, String)>,
 }
 
 impl<I: Clone + PartialEq> Bindings<I> {
@@ -94,22 +98,21 @@ impl<I: Clone + PartialEq> Bindings<I> {
 
     /// Adds to a type error the values that made its columns text.
     pub fn explain(&self, error: Error) -> Error {
-        match error {
-            Error::Query(message)
-                if !self.notes.is_empty() && ["text", "Utf8"].iter().any(|it| message.contains(it)) =>
-            {
-                Error::Query(format!("{message}; {}", self.notes.join("; ")))
-            }
-            other => other,
-        }
+        let Error::Query(message) = &error else { return error };
+        let note = |(name, value): &(String, String)| match value.as_str() {
+            "" => (message.contains("needs numbers"))
+                .then(|| format!("; if `{name}` has no values, it is text until you set its type in `types`")),
+            _ => (["text", "Utf8"].iter().any(|it| message.contains(it)))
+                .then(|| format!("; `{name}` is text, since it holds `{value}`")),
+        };
+        Error::Query(message.clone() + &self.notes.iter().filter_map(note).collect::<String>())
     }
 
     fn add(&mut self, input: I, field: &FieldRef) -> Expr {
         // Two names may stand for one input, which keeps the first.
         let known = self.inputs.iter().position(|other| *other == input);
         if known.is_none() {
-            let note = |value| format!("`{}` is text, since it holds `{}`", field.name(), excerpt(value));
-            self.notes.extend(field.metadata().get(TEXT_BECAUSE).map(|value| note(value)));
+            self.notes.extend(field.metadata().get(TEXT_BECAUSE).map(|value| (field.name().clone(), excerpt(value))));
             self.inputs.push(input);
             self.fields.push(Arc::new(Field::new(field.name(), field.data_type().clone(), true)));
         }

@@ -12,19 +12,12 @@ use datafusion::error::Result;
 use datafusion::logical_expr::expr::InList;
 use datafusion::logical_expr::{Between, BinaryExpr, Case, Expr, ExprSchemable, cast, lit};
 
+use super::intrinsic::{Intrinsic, canonical};
 use crate::types::{arrow_type, type_name};
 
 /// Rewrites one node, whose children are done.
 pub(super) fn rewrite(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
-    let operands: Vec<&mut Expr> = match &mut expr {
-        Expr::BinaryExpr(BinaryExpr { left, op, right }) if op.negate().is_some() => vec![left, right],
-        Expr::Between(Between { expr, low, high, .. }) => vec![expr, low, high],
-        Expr::InList(InList { expr, list, .. }) => list.iter_mut().chain([&mut **expr]).collect(),
-        Expr::Case(Case { expr: Some(subject), when_then_expr: arms, .. }) => {
-            arms.iter_mut().map(|(when, _)| &mut **when).chain([&mut **subject]).collect()
-        }
-        _ => return Ok(Transformed::no(expr)),
-    };
+    let operands = compared(&mut expr);
     let types = operands.iter().map(|operand| operand.get_type(schema)).collect::<Result<Vec<_>>>()?;
     if let Some(time) = types.iter().find(|it| matches!(it, DataType::Date32 | DataType::Timestamp(..))) {
         if types.iter().any(DataType::is_numeric) {
@@ -54,6 +47,39 @@ pub(super) fn rewrite(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<E
         }
     }
     Ok(Transformed::yes(expr))
+}
+
+/// Makes the floats that a coerced node compares [`canonical`], as those of columns already are.
+pub(super) fn with_canonical_floats(mut expr: Expr, schema: &DFSchema) -> Result<Expr> {
+    let operands = match &mut expr {
+        Expr::ScalarFunction(call) => {
+            let compares = matches!(call.name(), "greatest" | "least" | "nullif" | "make_array" | "array_has");
+            call.args.iter_mut().filter(|_| compares).collect()
+        }
+        other => compared(other),
+    };
+    for operand in operands {
+        if operand.try_as_col().is_none() && operand.get_type(schema)? == DataType::Float64 {
+            *operand = match std::mem::take(operand) {
+                Expr::Literal(value, _) => lit(ScalarValue::try_from_array(&canonical(value.to_array()?), 0)?),
+                computed => Intrinsic::Canonical.call(vec![computed]),
+            };
+        }
+    }
+    Ok(expr)
+}
+
+/// The operands that a node compares with one another, if any.
+fn compared(expr: &mut Expr) -> Vec<&mut Expr> {
+    match expr {
+        Expr::BinaryExpr(BinaryExpr { left, op, right }) if op.negate().is_some() => vec![left, right],
+        Expr::Between(Between { expr, low, high, .. }) => vec![expr, low, high],
+        Expr::InList(InList { expr, list, .. }) => list.iter_mut().chain([&mut **expr]).collect(),
+        Expr::Case(Case { expr: Some(subject), when_then_expr: arms, .. }) => {
+            arms.iter_mut().map(|(when, _)| &mut **when).chain([&mut **subject]).collect()
+        }
+        _ => Vec::new(),
+    }
 }
 
 /// The decimal with the fewest digits that reads back as this float constant.

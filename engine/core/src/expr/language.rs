@@ -10,15 +10,14 @@ use datafusion::common::{DFSchema, DFSchemaRef, TableReference, plan_err};
 use datafusion::error::Result as DataFusionResult;
 use datafusion::execution::SessionStateDefaults;
 use datafusion::logical_expr::planner::{ContextProvider, ExprPlanner};
-use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::logical_expr::{
     AggregateUDF, Expr, HigherOrderUDF, ScalarUDF, TableSource, Volatility, WindowUDF, lit,
 };
-use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::sql::planner::{ParserOptions, PlannerContext, SqlToRel};
 
 use super::bind::Bindings;
-use super::{Aggregate, Scalar, Scope, arithmetic, ast, comparison, parse};
+use super::simplify::Simplifier;
+use super::{Aggregate, Scalar, Scope, ast, guarded, parse};
 use crate::types::{column_type, type_name};
 use crate::{Error, Result};
 
@@ -45,11 +44,13 @@ macro_rules! by_name {
     }};
 }
 
-/// An expression as DataFusion's planner gave it, in Ashlar's arithmetic but not yet coerced.
+/// An expression that is typed and simplified, but for any aggregate call itself.
 pub(super) struct Planned<I> {
     pub expr: Expr,
     pub schema: DFSchemaRef,
     pub inputs: Vec<I>,
+    /// A function that it called, whose value depends on more than its arguments.
+    pub changing: Option<String>,
 }
 
 impl Language {
@@ -93,7 +94,7 @@ impl Language {
     /// Compiles an expression whose values are kept, so that they must be the same whenever they are worked out.
     pub fn compile_stored<S: Scope>(&self, text: &str, scope: &mut S) -> Result<Scalar<S::Input>> {
         self.plan(parse(text)?, scope, |planned| {
-            if let Some(name) = changing_function(&planned.expr) {
+            if let Some(name) = &planned.changing {
                 return Err(Error::Query(format!("`{name}()` can't be used here, since its value changes")));
             }
             let scalar = planned.scalar(planned.expr.clone())?;
@@ -109,7 +110,13 @@ impl Language {
 
     /// Compiles a call of an aggregate function.
     pub fn compile_aggregate<S: Scope>(&self, call: &ast::Function, scope: &mut S) -> Result<Aggregate<S::Input>> {
-        self.plan(ast::Expr::Function(call.clone()), scope, |planned| match planned.expr.clone().unalias() {
+        if let ast::FunctionArguments::List(list) = &call.args
+            && list.duplicate_treatment == Some(ast::DuplicateTreatment::Distinct)
+            && matches!(list.args[..], [] | [ast::FunctionArg::Unnamed(ast::FunctionArgExpr::Wildcard)])
+        {
+            return Err(Error::Query(format!("`{call}` must name the values that are to be distinct")));
+        }
+        self.plan(ast::Expr::Function(call.clone()), scope, |planned| match planned.expr.clone() {
             Expr::AggregateFunction(function) => {
                 let users = self.users_aggregates.iter().any(|known| Arc::ptr_eq(known, &function.func));
                 Aggregate::new(call.to_string(), function, !users, planned)
@@ -131,21 +138,22 @@ impl Language {
             let mut context = PlannerContext::new().with_prepare_param_data_types(types.collect());
             let options = ParserOptions::new().with_map_string_types_to_utf8view(false);
             let expr = SqlToRel::new_with_options(self, options).sql_to_expr(expr, &schema, &mut context)?;
+            let (changing, simplifier) = (changing_function(&expr), Simplifier::new(&schema));
             let expr = expr.resolve_lambda_variables(&schema)?.data.transform_up(|expr| match expr {
                 Expr::Placeholder(number) => {
                     let number: usize = number.id[1..].parse().expect("binding numbered the parameters");
                     Ok(Transformed::yes(lit(bindings.literals[number - 1].clone())))
                 }
-                other => arithmetic::rewrite(other, &schema)?.transform_data(|it| comparison::rewrite(it, &schema)),
+                other => simplifier.node(other).map(Transformed::yes),
             })?;
-            finish(&Planned { expr: expr.data, schema, inputs: bindings.inputs.clone() })
+            finish(&Planned { expr: expr.data, schema, inputs: bindings.inputs.clone(), changing })
         };
-        planned().map_err(|error| bindings.explain(error))
+        guarded(planned).map_err(|error| bindings.explain(error))
     }
 }
 
 /// The name of a function in `expr` whose value depends on more than its arguments.
-pub(super) fn changing_function(expr: &Expr) -> Option<String> {
+fn changing_function(expr: &Expr) -> Option<String> {
     let mut found = None;
     let _ = expr.exists(|expr| {
         if let Expr::ScalarFunction(call) = expr
@@ -156,11 +164,6 @@ pub(super) fn changing_function(expr: &Expr) -> Option<String> {
         Ok(found.is_some())
     });
     found
-}
-
-pub(super) fn simplifier(schema: &DFSchemaRef) -> ExprSimplifier {
-    let context = SimplifyContext::builder().with_schema(schema.clone()).with_config_options(OPTIONS.clone());
-    ExprSimplifier::new(context.with_current_time().build())
 }
 
 impl ContextProvider for Language {

@@ -8,9 +8,12 @@ mod arithmetic;
 mod bind;
 mod calendar;
 mod comparison;
+mod intrinsic;
 mod language;
 mod parse;
 mod scalar;
+mod shape;
+mod simplify;
 
 pub(crate) use aggregate::{Aggregate, General, Native, Statistic};
 pub(crate) use arithmetic::as_exact;
@@ -19,4 +22,4 @@ pub(crate) use calendar::{Calendar, is_part_of_column};
 pub(crate) use datafusion::sql::sqlparser::ast;
 pub(crate) use language::Language;
 pub(crate) use parse::{conjuncts, parse, parse_named};
-pub(crate) use scalar::{Scalar, exact_cast};
+pub(crate) use scalar::{Scalar, exact_cast, guarded};

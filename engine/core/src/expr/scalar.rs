@@ -1,5 +1,6 @@
 //! A compiled expression that gives a value for each row of its inputs.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
@@ -11,7 +12,9 @@ use datafusion::logical_expr::execution_props::ExecutionProps;
 use datafusion::logical_expr::{Expr, ExprSchemable, cast};
 use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
 
-use super::language::{OPTIONS, Planned, simplifier};
+use super::intrinsic::canonical;
+use super::language::{OPTIONS, Planned};
+use super::simplify::Simplifier;
 use crate::types::{normal_type, type_name};
 use crate::{Error, Result};
 
@@ -28,25 +31,18 @@ pub(crate) struct Scalar<I> {
 }
 
 impl<I: Clone> Planned<I> {
-    /// Compiles `expr`, which is over this expression's inputs.
+    /// Compiles `expr`, which is simplified, and over this expression's inputs.
     pub(super) fn scalar(&self, expr: Expr) -> Result<Scalar<I>> {
         if expr.exists(|expr| Ok(matches!(expr, Expr::AggregateFunction(_))))? {
             return Err(Error::Query("an aggregate can only stand in a measure, and not inside another".into()));
         }
-        let expr = match expr {
-            Expr::Column(_) => expr,
-            other => {
-                let simplifier = simplifier(&self.schema);
-                simplifier.simplify(simplifier.coerce(other, &self.schema)?)?
-            }
-        };
         Scalar::new(expr, &self.schema, &self.inputs)
     }
 
     pub(super) fn condition(&self, expr: Expr) -> Result<Scalar<I>> {
         match expr.get_type(&self.schema)? {
             DataType::Boolean => self.scalar(expr),
-            DataType::Null => self.scalar(cast(expr, DataType::Boolean)),
+            DataType::Null => self.scalar(Simplifier::new(&self.schema).node(cast(expr, DataType::Boolean))?),
             other => Err(Error::Query(format!("a condition must be true or false, not {}", type_name(&other)))),
         }
     }
@@ -117,9 +113,18 @@ impl<I: Clone> Scalar<I> {
 
     /// The values for `rows` rows, given an array for each input.
     pub fn evaluate(&self, inputs: Vec<ArrayRef>, rows: usize) -> Result<ArrayRef> {
-        let values = self.physical.evaluate(&batch(&self.schema, inputs, rows)?)?.into_array(rows)?;
+        let batch = batch(&self.schema, inputs, rows)?;
+        let values = guarded(|| Ok(self.physical.evaluate(&batch)?.into_array(rows)?))?;
         exact_cast(values, &self.data_type)
     }
+}
+
+/// Runs code that calls functions, DataFusion's or a user's. Some panic on arguments that they didn't expect.
+pub(crate) fn guarded<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
+        let cause = panic.downcast_ref::<String>().map(String::as_str).or_else(|| panic.downcast_ref().copied());
+        Err(Error::Query(format!("a function failed: {}", cause.unwrap_or("it panicked"))))
+    })
 }
 
 pub(super) fn execution_props() -> ExecutionProps {
@@ -130,7 +135,11 @@ pub(super) fn execution_props() -> ExecutionProps {
 
 pub(super) fn batch(schema: &DFSchema, columns: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {
     let options = RecordBatchOptions::new().with_row_count(Some(rows));
-    Ok(RecordBatch::try_new_with_options(schema.inner().clone(), columns, &options)?)
+    Ok(RecordBatch::try_new_with_options(
+        schema.inner().clone(),
+        columns.into_iter().map(canonical).collect(),
+        &options,
+    )?)
 }
 
 /// Casts, and fails where a value doesn't fit.

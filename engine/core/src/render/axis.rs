@@ -1,14 +1,12 @@
 //! Finds the lines and the columns of a pivot table, and puts them in order.
 //!
-//! A result doesn't carry the keys that its members were sorted by, and neither value order nor order of first
-//! appearance can stand in for them: the one puts April before January, and the other puts January last if the first
-//! city sold nothing then. So the order is pieced together from the result, in which each city shows a part of it.
+//! The order is that of the members: by `sort_by` where a level has it, and then by value. A line may stand for members
+//! under several parents, as March does with the years across the top. It then goes by the least of their keys.
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
 use std::ops::Range;
 
 use super::paths::Paths;
+use crate::{Cells, Result};
 
 /// The distinct combinations of members that a result has at some of its levels: its entries.
 pub(super) struct Axis {
@@ -19,17 +17,31 @@ pub(super) struct Axis {
 }
 
 impl Axis {
-    /// The entries in value order.
-    pub(super) fn new(paths: &Paths<'_>, hierarchies: &[Range<usize>], row_count: usize) -> Self {
-        let compare = |a: &usize, b: &usize| paths.compare(*a, *b, hierarchies.iter().cloned().flatten());
-        let mut rows: Vec<_> = (0..row_count).collect();
-        rows.sort_by(compare);
-        let mut axis = Self { first_rows: Vec::new(), entries: vec![0; row_count] };
-        for alike in rows.chunk_by(|a, b| compare(a, b).is_eq()) {
-            alike.iter().for_each(|&row| axis.entries[row] = axis.first_rows.len());
-            axis.first_rows.push(alike[0]);
+    /// The entries in member order, each total before its children.
+    pub(super) fn new(cells: &Cells, paths: &Paths<'_>, hierarchies: &[Range<usize>]) -> Result<Self> {
+        let row_count = cells.row_count();
+        let mut axis = Self { first_rows: (0..row_count.min(1)).collect(), entries: vec![0; row_count] };
+        for level in hierarchies.iter().cloned().flatten() {
+            axis.split(paths, level, &cells.sort_ranks(level)?);
         }
-        axis
+        Ok(axis)
+    }
+
+    /// Divides each entry by the members of one more level.
+    fn split(&mut self, paths: &Paths<'_>, level: usize, sort_ranks: &[u32]) {
+        let compare =
+            |&a: &usize, &b: &usize| self.entries[a].cmp(&self.entries[b]).then_with(|| paths.compare(a, b, [level]));
+        let mut rows: Vec<_> = (0..self.entries.len()).collect();
+        rows.sort_by(compare);
+        let mut entries: Vec<_> = rows.chunk_by(|a, b| compare(a, b).is_eq()).collect();
+        entries.sort_by_cached_key(|alike| {
+            let least = alike.iter().filter_map(|&row| sort_ranks.get(row)).min();
+            (self.entries[alike[0]], least.filter(|_| !paths.is_total(alike[0], level)))
+        });
+        self.first_rows = entries.iter().map(|alike| alike[0]).collect();
+        for (entry, alike) in entries.into_iter().enumerate() {
+            alike.iter().for_each(|&row| self.entries[row] = entry);
+        }
     }
 
     pub(super) fn len(&self) -> usize {
@@ -40,37 +52,6 @@ impl Axis {
         let mut order: Vec<_> = (0..self.len()).collect();
         order.sort_unstable_by_key(|&entry| self.first_rows[entry]);
         self.reorder(&order);
-    }
-
-    /// Orders the entries as they come within each entry of `other`, and as they are wherever that leaves a choice.
-    ///
-    /// Returns false, and changes nothing, if those orders conflict, as they may after `order_by`.
-    pub(super) fn order_as_within(&mut self, other: &Self) -> bool {
-        let mut latest = vec![None::<usize>; other.len()];
-        let mut followers = vec![Vec::new(); self.len()];
-        let mut waits_for = vec![0_usize; self.len()];
-        for (&entry, &within) in self.entries.iter().zip(&other.entries) {
-            if let Some(previous) = latest[within].replace(entry) {
-                followers[previous].push(entry);
-                waits_for[entry] += 1;
-            }
-        }
-        let mut ready: BinaryHeap<_> = (0..self.len()).filter(|&entry| waits_for[entry] == 0).map(Reverse).collect();
-        let mut order = Vec::with_capacity(self.len());
-        while let Some(Reverse(entry)) = ready.pop() {
-            order.push(entry);
-            for &follower in &followers[entry] {
-                waits_for[follower] -= 1;
-                if waits_for[follower] == 0 {
-                    ready.push(Reverse(follower));
-                }
-            }
-        }
-        let consistent = order.len() == self.len();
-        if consistent {
-            self.reorder(&order);
-        }
-        consistent
     }
 
     /// Moves each total from before its children to after them. The axis must be over `hierarchy` alone.

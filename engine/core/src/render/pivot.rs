@@ -10,7 +10,7 @@ use ashlar_dsl::same_name;
 use hashbrown::HashMap;
 
 use super::axis::Axis;
-use super::column::{Cell, Column};
+use super::column::Cell;
 use super::csv::CsvWriter;
 use super::grid::write_grid;
 use super::paths::Paths;
@@ -57,7 +57,7 @@ impl Cells {
         }
         side.retain(|hierarchy| !hierarchy.is_empty());
 
-        let mut across = Axis::new(&paths, std::slice::from_ref(&top), self.row_count());
+        let mut across = Axis::new(self, &paths, std::slice::from_ref(&top))?;
         let width = across.len() * measures.len();
         if width > MAX_COLUMNS {
             return Err(Error::Query(format!(
@@ -67,14 +67,10 @@ impl Cells {
                 Count(MAX_COLUMNS as u64)
             )));
         }
-        let mut down = Axis::new(&paths, &side, self.row_count());
-        // If the side's levels come first in the result, its order is the result's own.
-        if top.end == self.level_count() || !down.order_as_within(&across) {
+        let mut down = Axis::new(self, &paths, &side)?;
+        // Only the lines follow `order_by`: a ranking mustn't put 2026 before 2025 because every city grew.
+        if self.sorted_by.iter().any(|column| !top.contains(column)) {
             down.order_by_first_appearance();
-        }
-        // A ranking mustn't put 2026 before 2025 because every city grew.
-        if down.len() == 1 || !measures.iter().any(|measure| is_ranking(&measure.values, self.row_count())) {
-            across.order_as_within(&down);
         }
         across.put_totals_last(&paths, &top);
 
@@ -93,12 +89,6 @@ fn find_level(paths: &Paths<'_>, level_count: usize, name: &str) -> Result<usize
             if known.is_empty() { "it has none".into() } else { format!("its levels are {}", known.join(", ")) };
         Error::Query(format!("the result has no level `{name}` to pivot on; {choice}"))
     })
-}
-
-/// Whether the values only rise or only fall, as they do in a result that is sorted by them.
-fn is_ranking(values: &Column, row_count: usize) -> bool {
-    let present = || (0..row_count).map(|row| values.get(row)).filter(|cell| !matches!(cell, Cell::Null));
-    present().is_sorted_by(|a, b| a.compare(b).is_le()) != present().is_sorted_by(|a, b| a.compare(b).is_ge())
 }
 
 impl Pivot<'_> {
