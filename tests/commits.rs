@@ -1,5 +1,8 @@
 //! What each change does, what a bad one doesn't, and which snapshot a session reads.
 
+use std::sync::Arc;
+
+use ashlar_cube::arrow::array::{ArrayRef, RecordBatch, StringArray};
 use ashlar_cube::{Change, GetAggregatesQuery, Session, Value, column};
 use serde_json::json;
 
@@ -138,8 +141,11 @@ fn a_bad_change_names_itself_and_undoes_those_before_it() {
         (append(json!([{"id": 4}, {"id": 3}])), "data", &["id = 3"]),
         (append(json!([{"id": 4}, {"id": 4}])), "data", &["id = 4"]),
         (update(json!({"id": "3"})), "data", &["id = 3"]),
-        (update(json!({"id": "null"})), "data", &["`id` is null"]),
-        (update(json!({"units": "units / 3"})), "data", &["units"]),
+        (update(json!({"id": "null"})), "data", &["id = 2", "`id` is null"]),
+        (update(json!({"units": "units / 3"})), "data", &["id = 2", "units"]),
+        (update(json!({"units": "units * 9223372036854775807"})), "overflow", &["id = 2"]),
+        (update(json!({"units": "9223372036854775807"})), "overflow", &["id = 2", "twice"]),
+        (append(json!([{"id": 4}, {"id": 5, "units": i64::MAX}, {"id": 6}])), "overflow", &["row 2", "twice"]),
         (update(json!({"twice": "1"})), "query", &["twice"]),
         (json!({"upsert": "notes", "rows": []}), "query", &["key"]),
         (json!({"purge": "stores", "before": "2026-01-01"}), "query", &["time"]),
@@ -179,12 +185,15 @@ fn coded() -> Live {
 #[test]
 fn a_row_on_which_a_level_fails_is_refused() {
     let live = coded();
-    live.refuse(json!([{"append": "t", "rows": [{"id": 2, "code": "8"}, {"id": 3, "code": "x9"}]}]), "data", &["x9"]);
+    live.refuse(
+        json!([{"append": "t", "rows": [{"id": 2, "code": "8"}, {"id": 3, "code": "x9"}]}]),
+        "data",
+        &["x9", "id = 3"],
+    );
     live.check(by(["number"]), "number\n 7");
 }
 
 #[test]
-#[ignore = "levels are evaluated on removed rows too"]
 fn a_level_need_not_work_on_a_row_that_the_commit_corrects() {
     let live = coded();
     live.commit(json!([
@@ -195,7 +204,6 @@ fn a_level_need_not_work_on_a_row_that_the_commit_corrects() {
 }
 
 #[test]
-#[ignore = "levels are evaluated on removed rows too"]
 fn a_level_need_not_work_on_a_deleted_row_of_a_joined_table() {
     let model = "tables.t.types = { id = 'int' }
                  tables.codes = { types = { id = 'int', code = 'text' }, key = ['id'] }
@@ -203,9 +211,45 @@ fn a_level_need_not_work_on_a_deleted_row_of_a_joined_table() {
                  cubes.t.dimensions.d.h.levels = [{ name = 'number', from = 'cast(code as int)' }]";
     let live = Live::new(model, &[]);
     let rows: Vec<_> = (0..10).map(|id| json!({"id": id, "code": if id == 0 { "x" } else { "7" }})).collect();
+    live.refuse(json!([{"append": "codes", "rows": rows}]), "data", &["`codes`", "id = 0"]);
     live.commit(json!([{"append": "codes", "rows": rows}, {"delete": "codes", "where": "id = 0"}]));
     live.commit(json!([{"append": "t", "rows": [{"id": 1}]}]));
     live.check_across_merge(by(["number"]), "number\n 7");
+}
+
+#[test]
+fn a_level_need_not_work_on_a_corrected_row_among_enough_to_be_sorted() {
+    let model = "tables.t.types = { code = 'text' }
+                 cubes.t.dimensions.d.h.levels = [{ name = 'number', from = 'cast(code as int)' }]";
+    let session = crate::check::Folder::new(model, &[]).builder().open().unwrap().session();
+    let codes = StringArray::from_iter_values((0..70_000).map(|row| if row == 9 { "x" } else { "7" }));
+    let append = Change::append("t", RecordBatch::try_from_iter([("code", Arc::new(codes) as ArrayRef)]).unwrap());
+    assert_error(&session.commit([append.clone()]).unwrap_err(), "data", &["the row with code = x"]);
+    session.commit([append, Change::delete("t", "code = 'x'")]).unwrap();
+    assert_eq!(session.execute(&by(["number"])).unwrap().row_count(), 1);
+}
+
+#[test]
+fn a_row_whose_computed_key_is_null_is_named() {
+    let live =
+        Live::new("tables.t = { source = 't.csv', columns.id = 'nullif(n, 0)', key = ['id'] }", &[("t.csv", "n\n1")]);
+    for change in ["append", "upsert"] {
+        live.refuse(json!([{change: "t", "rows": [{"n": 2}, {"n": 3}, {"n": 0}]}]), "data", &["row 3", "`id` is null"]);
+    }
+    live.refuse(json!([{"update": "t", "set": {"n": "0"}, "where": "true"}]), "data", &["id = 1", "`id` is null"]);
+    live.write("t.csv", "n\n1\n0\n");
+    live.refuse_request(json!({"op": "sync"}), "data", &["n = 0", "`id` is null"]);
+}
+
+#[test]
+fn a_column_that_is_set_twice_is_refused() {
+    let request =
+        r#"{"op": "commit", "changes": [{"update": "orders", "set": {"id": "7", "id": "8"}, "where": "id = 1"}]}"#;
+    for mut session in Live::shop("").sessions() {
+        let mut line = Vec::new();
+        session.answer(request, &mut line).unwrap();
+        assert!(String::from_utf8(line).unwrap().contains("`id` is set twice"));
+    }
 }
 
 /// Ten rows, of which the first is deleted. That is too few for a merge to reclaim.
@@ -233,10 +277,44 @@ fn a_deleted_row_fails_no_expression() {
 }
 
 #[test]
-#[ignore = "a member keeps the sort key of a removed row until that row is reclaimed"]
 fn a_deleted_row_has_no_say_in_member_order() {
     let live = less_its_first_row("2, 0", "dimensions.d.h.levels = [{ name = 'code', sort_by = 'units' }]");
     live.check_across_merge(by(["code"]), "code\n 1\n 2");
+}
+
+#[test]
+fn members_and_their_children_move_with_their_live_rows() {
+    let live = Live::shop(
+        "dimensions.ranked.by_store.levels = [
+             { name = 'land', from = 'country', sort_by = 'stores.store' },
+             { name = 'town', from = 'city' },
+         ]
+         rollups = [{ by = ['town'], measures = ['sold'] }]",
+    );
+    let query = || by(["town"]).measures(["sold"]);
+    let stores: Vec<_> = (3..12).map(|store| json!({"store": store, "country": "PT", "city": "Faro"})).collect();
+    live.commit(json!([{"append": "stores", "rows": stores}]));
+    live.commit(json!([{"append": "orders", "rows": [{"id": 4, "store": 3, "units": 1}]}]));
+    live.check_across_merge(query(), "land, town, sold\n PT, Faro, 1\n PT, Porto, 30\n FR, Lyon, 40");
+    live.commit(json!([{"delete": "stores", "where": "store = 1"}]));
+    live.check_across_merge(query(), "land, town, sold\n FR, Lyon, 40\n PT, Faro, 1\n null, null, 30");
+    live.commit(json!([{"delete": "stores", "where": "store = 2"}]));
+    live.commit(json!([{"append": "stores", "rows": [{"store": 20, "country": "FR", "city": "Nice"}]}]));
+    live.commit(json!([{"update": "orders", "set": {"store": "20"}, "where": "id = 3"}]));
+    live.check_across_merge(query(), "land, town, sold\n PT, Faro, 1\n FR, Nice, 40\n null, null, 30");
+}
+
+#[test]
+fn a_deleted_fact_has_no_say_in_the_order_of_a_rollup() {
+    let cube = "dimensions.d.h.levels = [{ name = 'code', sort_by = 'units' }, { name = 'low', from = 'id < 4' }]
+                measures.n = 'sum(units)'
+                rollups = [{ by = ['low'], measures = ['n'] }]";
+    let live = less_its_first_row("2, 0", cube);
+    live.check(by(["low"]).measures(["n"]), "code, low, n\n 1, false, 28\n 1, true, 2\n 2, false, 21\n 2, true, 3");
+    live.check(
+        by(["low"]).measures(["max(id) as id"]).filter("code = '2'"),
+        "code, low, id\n 2, false, 9\n 2, true, 3",
+    );
 }
 
 #[test]
@@ -272,6 +350,9 @@ fn a_what_if_is_seen_by_its_own_session_alone() {
         let moved = json!([{"update": "stores", "set": {"country": "'FR'"}, "where": "true"}]);
         let asked = json!({"op": "query", "by": ["country"], "measures": ["sold"], "what_if": moved});
         assert_eq!(answer(&mut session, &asked)["rows"], json!([["FR", 70]]));
+        let raised = json!([{"update": "orders", "set": {"units": "$to"}, "where": "id = $id"}]);
+        let asked = json!({"op": "query", "measures": ["sold"], "params": {"id": 2, "to": 21}, "what_if": raised});
+        assert_eq!(answer(&mut session, &asked)["rows"], json!([[71]]));
 
         assert_eq!(session.commit(without(3)).unwrap(), 2);
         assert_eq!([&session, &supposed].map(sold), [30, 60].map(Value::from));

@@ -68,6 +68,12 @@ fn segment_files(folder: &Folder) -> usize {
     files(folder).keys().filter(|name| name.ends_with(".segment")).count()
 }
 
+fn write_seal(folder: &Folder, fields: &[u8]) {
+    let mut crc = flate2::Crc::new();
+    crc.update(fields);
+    fs::write(folder.path("state/seal"), [fields, &crc.sum().to_le_bytes()].concat()).unwrap();
+}
+
 /// Adds a row so long that its segment gets a file.
 fn long_row(id: usize) -> Json {
     json!({"upsert": "stock", "rows": [{"id": id, "item": "x".repeat(70_000)}]})
@@ -148,9 +154,7 @@ fn a_folder_in_use_or_of_other_files_is_refused() {
 fn a_newer_format_is_refused() {
     let folder = Folder::new(MODEL, &[]);
     drop(stored(&folder).open().unwrap());
-    let (seal, mut crc) = (b"ashlar\0\0\x02\0\0\0whatever comes next", flate2::Crc::new());
-    crc.update(seal);
-    fs::write(folder.path("state/seal"), [&seal[..], &crc.sum().to_le_bytes()].concat()).unwrap();
+    write_seal(&folder, b"ashlar\0\0\x02\0\0\0whatever comes next");
     assert_error(&refusal(stored(&folder)), "storage", &["newer format 2"]);
 }
 

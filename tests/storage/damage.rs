@@ -127,3 +127,13 @@ fn a_manifest_that_has_gone_back_a_commit_is_found() {
     fs::write(folder.path("state/manifest.redb"), &earlier["manifest.redb"]).unwrap();
     assert_error(&refusal(stored(&folder)), "storage", &["lost its latest"]);
 }
+
+#[test]
+fn a_seal_from_before_the_first_save_deletes_no_commit() {
+    let folder = Folder::new(MODEL, &[]);
+    commit(&stored(&folder).open().unwrap(), json!([long_row(1)]));
+    write_seal(&folder, b"ashlar\0\0\x01\0\0\0\0\0\0\0\0\0\0\0");
+    let before = files(&folder);
+    assert_error(&refusal(stored(&folder)), "storage", &["`seal`", "older"]);
+    assert!(files(&folder) == before);
+}

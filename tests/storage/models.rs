@@ -86,3 +86,27 @@ fn rows_of_files_that_changed_need_not_fit() {
     let engine = with_model(&folder, &format!("{model}skip_last = 1")).open().unwrap();
     assert_eq!(rows(&engine, "stock", "item"), json!([["nut", 1], ["pin", 1]]));
 }
+
+#[test]
+fn types_are_inferred_again_only_if_the_files_or_their_settings_change() {
+    let model = "[cubes.stock]\n[tables.stock]\nsource = 'stock.csv'\n";
+    let folder = Folder::new(model, &[("stock.csv", "due,qty\n31/01/2026,0.5")]);
+    let write = |rows: &str| fs::write(folder.path("stock.csv"), format!("due,qty\n{rows}\n")).unwrap();
+    let reopened = |model: &str| rows(&with_model(&folder, model).open().unwrap(), "stock", "due qty");
+
+    // On its own, this file has an int and a date that can be read in two ways.
+    let engine = stored(&folder).open().unwrap();
+    write("02/03/2026,1");
+    engine.session().sync().unwrap();
+    drop(engine);
+    let engine = stored(&folder).open().unwrap();
+    write("04/05/2026,2");
+    engine.session().sync().unwrap();
+    drop(engine);
+    assert_eq!(reopened(model), json!([["2026-05-04", 2.0, 1]]));
+
+    write("2026-05-04,3");
+    assert_eq!(reopened(model), json!([["2026-05-04", 3, 1]]));
+    assert_eq!(reopened(&format!("{model}types.qty = 'float'")), json!([["2026-05-04", 3.0, 1]]));
+    assert_eq!(reopened(model), json!([["2026-05-04", 3, 1]]));
+}

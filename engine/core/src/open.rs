@@ -14,7 +14,7 @@ use crate::cube::{CubeModel, View};
 use crate::engine::{Core, Counters};
 use crate::expr::Language;
 use crate::source::{self, Layout};
-use crate::store::folder::{self, Folder, Restored};
+use crate::store::folder::{self, Opening, Restored};
 use crate::store::{Encoded, Loader, Snapshot, TableSchema, TableState};
 use crate::table::Rows;
 use crate::{Engine, EngineBuilder, Error, Progress, Result, Table, Tuning, plan};
@@ -64,11 +64,14 @@ fn assemble(builder: EngineBuilder) -> Result<Engine> {
     let pool = Arc::new(pool);
     let language = Language::new(builder.scalar_functions, builder.aggregate_functions);
 
+    let mut opening = builder.state.map(|path| Opening::new(path, builder.disk)).transpose()?;
     let (mut schemas, mut given) = (Vec::new(), Vec::new());
     for Table { definition, rows } in tables {
         let layout = match &rows {
             Rows::Source if definition.source.is_some() => {
-                source::infer(&definition, &source::files(&definition)?, &pool)?
+                let files = source::files(&definition)?;
+                let stored = opening.as_mut().and_then(|opening| opening.layout(&definition, &files, &pool));
+                stored.map_or_else(|| source::infer(&definition, &files, &pool), Ok)?
             }
             Rows::Batches(batches) if !batches.is_empty() => Layout::of_arrow(&definition, &batches[0].schema())?,
             Rows::Provider(provider) => Layout::of_arrow(&definition, &provider.schema())?,
@@ -83,8 +86,7 @@ fn assemble(builder: EngineBuilder) -> Result<Engine> {
     let fingerprint = folder::fingerprint(&schemas, &model.cubes);
     let cubes = plan::bind_cubes(model.cubes, &schemas, &language)?;
     let plain_cubes = schemas.iter().map(plain).collect::<Result<_>>()?;
-    let open_folder = |path| Folder::open(path, builder.disk, &schemas, fingerprint, &pool);
-    let (folder, restored) = builder.state.map(open_folder).transpose()?.unzip();
+    let (folder, restored) = opening.map(|it| it.read(&schemas, fingerprint, &pool)).transpose()?.unzip();
     let restored = restored.unwrap_or_default();
     let core = Core {
         cubes,
@@ -136,7 +138,7 @@ fn load(core: &Core, mut given: Vec<Rows>, restored: Restored, report: Report) -
 }
 
 fn encode(loader: &Loader, rows: Rows, pool: &Pool) -> Result<Vec<Encoded>> {
-    let layout = &loader.schema.layout;
+    let (schema, layout) = (loader.schema, &loader.schema.layout);
     let conform = |batch: &RecordBatch, rows_before| match (layout.schema.fields().len(), batch.num_columns()) {
         (first, own) if own < first => {
             Err(Error::Data(format!("the first batch has {first} columns, and another only {own}")))
@@ -145,10 +147,15 @@ fn encode(loader: &Loader, rows: Rows, pool: &Pool) -> Result<Vec<Encoded>> {
     };
     let encoded = match rows {
         Rows::Source => Ok(Vec::new()),
-        Rows::Provider(provider) => source::read_provider(&provider, layout, |batch| loader.encode(&batch)),
-        Rows::Batches(batches) => loader.encode_all(&batches, pool, conform),
+        Rows::Provider(provider) => source::read_provider(&provider, layout, |batch| {
+            loader.encode(&batch).map_err(|error| schema.blame_by_values(error, &batch))
+        }),
+        Rows::Batches(batches) => loader.encode_all(&batches, pool, conform).map_err(|error| {
+            let conformed = batches.iter().map_while(|batch| conform(batch, 0).ok());
+            schema.blame(error, conformed, |row, _| source::row_number(row))
+        }),
     };
-    encoded.map_err(|error| error.within(format_args!("table `{}`", loader.schema.name())))
+    encoded.map_err(|error| error.within(format_args!("table `{}`", schema.name())))
 }
 
 /// The machine's memory, or the container's if that is less.

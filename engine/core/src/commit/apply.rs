@@ -1,8 +1,9 @@
 //! Applies the changes of a commit to a draft, as rows added and rows removed.
 
+use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{Array, RecordBatch};
+use arrow::array::RecordBatch;
 use arrow::datatypes::{Field, Schema};
 use ashlar_dsl::{Filter, column};
 use ashlar_kernel::rank_tuples;
@@ -12,7 +13,7 @@ use super::{Change, Clash, Draft};
 use crate::cube::{Attribute, Condition, Prefer, RowScope, View};
 use crate::expr::{self, Params, Scalar};
 use crate::store::values::{pick, ranks};
-use crate::store::{Stored, TableSchema};
+use crate::store::{Stored, TableSchema, naming_bad_row};
 use crate::{Error, Result, names, source};
 
 /// How many rows are encoded in one task.
@@ -22,36 +23,51 @@ impl Draft<'_> {
     /// Applies `changes` in order.
     pub fn apply(&mut self, changes: impl IntoIterator<Item = Change>) -> Result<()> {
         self.is_commit = true;
-        for (Change { table, action }, number) in changes.into_iter().zip(1..) {
+        for (Change { table, action, params }, number) in changes.into_iter().zip(1..) {
             let index = names::find("table", &table, self.snapshot.tables.iter().map(|table| table.schema.name()))?;
-            self.act(index, action).map_err(|error| error.within(format_args!("change {number}, to `{table}`")))?;
+            let params = Params { named: params.as_deref(), listed: &[] };
+            self.act(index, action, &params)
+                .map_err(|error| error.within(format_args!("change {number}, to `{table}`")))?;
         }
         Ok(())
     }
 
-    fn act(&mut self, table: usize, action: Action) -> Result<()> {
+    fn act(&mut self, table: usize, action: Action, params: &Params) -> Result<()> {
         let schema = self.table(table).schema.clone();
         match action {
-            Action::Append(rows) => self.add_batches(table, &[read(rows, &schema)?], Clash::Refuse),
+            Action::Append(rows) => self.insert(table, read(rows, &schema)?, Clash::Refuse),
             Action::Upsert(_) if schema.key.is_empty() => {
                 Err(Error::Query("an upsert needs the table to have a `key`".into()))
             }
-            Action::Upsert(rows) => {
-                self.add_batches(table, &[last_of_each_key(read(rows, &schema)?, &schema)?], Clash::Replace)
-            }
-            Action::Delete(filter) => self.matching(table, &filter).map(|rows| self.remove(table, rows)),
+            Action::Upsert(rows) => self.insert(table, read(rows, &schema)?, Clash::Replace),
+            Action::Delete(filter) => self.matching(table, &filter, params).map(|rows| self.remove(table, &rows)),
             Action::Purge(before) => match &schema.definition.time {
-                Some(time) => self.act(table, Action::Delete(column(time).lt(before))),
+                Some(time) => self.act(table, Action::Delete(column(time).lt(before)), params),
                 None => Err(Error::Query("a purge needs the table to have a `time` column".into())),
             },
             Action::Update(set, filter) => {
-                let (assignments, rows) = (self.assignments(table, &set)?, self.matching(table, &filter)?);
-                let tasks = rows.chunk_by(|a, b| a.0 == b.0).flat_map(|rows| rows.chunks(TASK_ROWS));
-                let updated = self.budget.pool().map_each(tasks, |rows| self.updated(table, &assignments, rows))?;
-                self.remove(table, rows);
-                self.add_batches(table, &updated, Clash::Refuse)
+                self.update(table, &self.assignments(table, &set, params)?, &self.matching(table, &filter, params)?)
             }
         }
+    }
+
+    /// Adds rows that were given. A bad one goes by its number.
+    fn insert(&mut self, table: usize, batch: RecordBatch, clash: Clash) -> Result<()> {
+        let schema = self.table(table).schema.clone();
+        let kept = if clash == Clash::Replace { last_of_each_key(batch.clone(), &schema) } else { Ok(batch.clone()) };
+        let added = kept.and_then(|kept| self.add_batches(table, &[kept], clash));
+        added.map_err(|error| schema.blame(error, [batch], |row, _| source::row_number(row)))
+    }
+
+    /// Replaces stored rows. A bad one goes by the key that it had.
+    fn update(&mut self, table: usize, assignments: &[Scalar<Attribute>], rows: &[(u32, u32)]) -> Result<()> {
+        let before = self.snapshot.tables[table].clone();
+        let tasks = rows.chunk_by(|a, b| a.0 == b.0).flat_map(|rows| rows.chunks(TASK_ROWS));
+        let updated = self.budget.pool().map_each(tasks, |rows| self.updated(table, assignments, rows))?;
+        self.remove(table, rows);
+        let name = |(part, row): (u32, u32)| before.schema.name_stored_row(&before.parts[part as usize].segment, row);
+        let added = self.add_batches(table, &updated, Clash::Refuse);
+        added.map_err(|error| before.schema.blame(error, updated, |at, _| name(rows[at])))
     }
 
     fn add_batches(&mut self, table: usize, batches: &[RecordBatch], clash: Clash) -> Result<()> {
@@ -61,20 +77,20 @@ impl Draft<'_> {
     }
 
     /// The part and the place of each live row that passes `filter`.
-    fn matching(&self, table: usize, filter: &Filter) -> Result<Vec<(u32, u32)>> {
+    fn matching(&self, table: usize, filter: &Filter, params: &Params) -> Result<Vec<(u32, u32)>> {
         let (cube, (text, listed)) = (&self.core.plain_cubes[table], filter.to_sql());
         let conditions =
-            Condition::bind_all(&text, cube, &self.core.language, &Params { named: None, listed: &listed })?;
+            Condition::bind_all(&text, cube, &self.core.language, &Params { named: params.named, listed: &listed })?;
         View::new(cube, &self.snapshot, self.budget).matching(&conditions)
     }
 
     /// For each column that rows arrive with, the expression that gives its new value.
-    fn assignments(&self, table: usize, set: &[(String, String)]) -> Result<Vec<Scalar<Attribute>>> {
+    fn assignments(&self, table: usize, set: &[(String, String)], params: &Params) -> Result<Vec<Scalar<Attribute>>> {
         let (cube, fields) = (&self.core.plain_cubes[table], self.table(table).schema.layout.schema.fields());
         let mut assigned = vec![None; fields.len()];
         for (name, text) in set {
             let column = names::find("column that can be set", name, fields.iter().map(|field| field.name().as_str()))?;
-            let mut scope = RowScope::new(cube, Prefer::OnlyColumns, &Params::NONE);
+            let mut scope = RowScope::new(cube, Prefer::OnlyColumns, params);
             if assigned[column].replace(self.core.language.compile(expr::parse(text)?, &mut scope)?).is_some() {
                 return Err(Error::Query(format!("`{name}` is set twice")));
             }
@@ -88,8 +104,12 @@ impl Draft<'_> {
         let (state, view) = (self.table(table), View::new(&self.core.plain_cubes[table], &self.snapshot, self.budget));
         let (segment, places) =
             (&state.parts[rows[0].0 as usize].segment, rows.iter().map(|row| row.1).collect::<Vec<_>>());
+        let name = |at: usize| state.schema.name_stored_row(segment, places[at]);
         let evaluate = |scalar: &Scalar<Attribute>| {
-            scalar.evaluate(Stored::take_each(&view.fact_columns(segment, &scalar.inputs)?, &places)?, places.len())
+            let columns = view.fact_columns(segment, &scalar.inputs)?;
+            let attempt =
+                |some: Range<usize>| scalar.evaluate(Stored::take_each(&columns, &places[some.clone()])?, some.len());
+            naming_bad_row(places.len(), attempt, name)
         };
         let (arrays, wanted) =
             (assignments.iter().map(evaluate).collect::<Result<Vec<_>>>()?, &state.schema.layout.schema);
@@ -98,25 +118,19 @@ impl Draft<'_> {
             .iter()
             .zip(&arrays)
             .map(|(field, it)| Field::new(field.name(), it.data_type().clone(), true));
-        source::conform(&RecordBatch::try_new(Arc::new(Schema::new(fields.collect::<Vec<_>>())), arrays)?, wanted)
+        let batch = RecordBatch::try_new(Arc::new(Schema::new(fields.collect::<Vec<_>>())), arrays)?;
+        source::conform(&batch, wanted, &name)
     }
 }
 
-/// New rows in the table's own types. One whose key has a null is refused by its number.
+/// New rows in the table's own types.
 fn read(rows: NewRows, schema: &TableSchema) -> Result<RecordBatch> {
-    let batch = match rows {
-        NewRows::Arrow(batch) => source::conform(&batch, &schema.layout.schema)?,
+    match rows {
+        NewRows::Arrow(batch) => source::conform(&batch, &schema.layout.schema, &source::row_number),
         NewRows::Json(rows) => {
-            source::from_json_rows(&rows.iter().map(|row| &**row).collect::<Vec<_>>(), &schema.layout.schema)?
-        }
-    };
-    for (column, values) in batch.columns().iter().enumerate().filter(|(column, _)| schema.key.contains(column)) {
-        if let Some(row) = values.nulls().and_then(|nulls| nulls.iter().position(|valid| !valid)) {
-            let name = schema.columns.field(column).name();
-            return Err(Error::Data(format!("row {}: the key column `{name}` is null", row + 1)));
+            source::from_json_rows(&rows.iter().map(|row| &**row).collect::<Vec<_>>(), &schema.layout.schema)
         }
     }
-    Ok(batch)
 }
 
 /// Drops each row whose key a later one has, as if the rows had been upserted one by one.

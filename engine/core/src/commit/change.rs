@@ -1,7 +1,10 @@
 //! One change to one table.
 
+use std::sync::Arc;
+
 use arrow::array::RecordBatch;
 use ashlar_dsl::{Filter, Value};
+use indexmap::IndexMap;
 use serde_json::value::RawValue;
 
 /// One step of a commit, or of a `what_if`.
@@ -10,6 +13,8 @@ use serde_json::value::RawValue;
 pub struct Change {
     pub(super) table: String,
     pub(super) action: Action,
+    /// The values of `$name` in its filter and expressions.
+    pub(super) params: Option<Arc<IndexMap<String, Value>>>,
 }
 
 #[derive(Debug, Clone)]
@@ -30,12 +35,12 @@ pub(super) enum NewRows {
 impl Change {
     /// Adds rows. Columns match by name, and a missing one is null. A key that is already there is an error.
     pub fn append(table: impl Into<String>, rows: RecordBatch) -> Self {
-        Self { table: table.into(), action: Action::Append(NewRows::Arrow(rows)) }
+        Self::new(table, Action::Append(NewRows::Arrow(rows)))
     }
 
     /// Adds rows, each replacing the whole of any row that has its key. Of two with one key, the later stays.
     pub fn upsert(table: impl Into<String>, rows: RecordBatch) -> Self {
-        Self { table: table.into(), action: Action::Upsert(NewRows::Arrow(rows)) }
+        Self::new(table, Action::Upsert(NewRows::Arrow(rows)))
     }
 
     /// Sets columns to expressions, which read the old values, in the rows that pass `filter`.
@@ -45,24 +50,32 @@ impl Change {
         filter: impl Into<Filter>,
     ) -> Self {
         let set = set.into_iter().map(|(column, expression)| (column.into(), expression.into())).collect();
-        Self { table: table.into(), action: Action::Update(set, filter.into()) }
+        Self::new(table, Action::Update(set, filter.into()))
     }
 
     /// Removes the rows that pass `filter`.
     pub fn delete(table: impl Into<String>, filter: impl Into<Filter>) -> Self {
-        Self { table: table.into(), action: Action::Delete(filter.into()) }
+        Self::new(table, Action::Delete(filter.into()))
     }
 
     /// Removes the rows whose `time` column is earlier than `before`.
     pub fn purge(table: impl Into<String>, before: impl Into<Value>) -> Self {
-        Self { table: table.into(), action: Action::Purge(before.into()) }
+        Self::new(table, Action::Purge(before.into()))
     }
 
     pub(crate) fn append_json(table: String, rows: Vec<Box<RawValue>>) -> Self {
-        Self { table, action: Action::Append(NewRows::Json(rows)) }
+        Self::new(table, Action::Append(NewRows::Json(rows)))
     }
 
     pub(crate) fn upsert_json(table: String, rows: Vec<Box<RawValue>>) -> Self {
-        Self { table, action: Action::Upsert(NewRows::Json(rows)) }
+        Self::new(table, Action::Upsert(NewRows::Json(rows)))
+    }
+
+    pub(crate) fn with_params(self, params: Arc<IndexMap<String, Value>>) -> Self {
+        Self { params: Some(params), ..self }
+    }
+
+    fn new(table: impl Into<String>, action: Action) -> Self {
+        Self { table: table.into(), action, params: None }
     }
 }

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
+use arrow::array::Array;
 use ashlar_kernel::{Budget, PAGE_ROWS};
 
-use crate::Result;
-use crate::cube::View;
+use crate::cube::{CubeModel, View};
 use crate::engine::Core;
-use crate::store::{Encoded, KeyFinder, Loader, Segment, Snapshot, TableSchema, TableState};
+use crate::store::{Encoded, KeyFinder, Loader, Segment, Snapshot, TableSchema, TableState, is_about_rows};
+use crate::{Error, Result};
 
 pub(crate) struct Draft<'a> {
     pub(super) core: &'a Core,
@@ -75,7 +76,7 @@ impl<'a> Draft<'a> {
                 segment = self.clustered(table, segment)?;
             }
             let replaced = self.clashes(table, &schema, &segment, clash)?;
-            self.remove(table, replaced);
+            self.remove(table, &replaced);
             self.edit(table, |state| {
                 state.next_id += segment.rows() as u64;
                 state.parts.push(segment.into());
@@ -86,7 +87,7 @@ impl<'a> Draft<'a> {
     }
 
     /// Removes rows, each given by its part and its place there.
-    pub(super) fn remove(&mut self, table: usize, rows: Vec<(u32, u32)>) {
+    pub(super) fn remove(&mut self, table: usize, rows: &[(u32, u32)]) {
         if rows.is_empty() {
             return;
         }
@@ -102,9 +103,12 @@ impl<'a> Draft<'a> {
 
     /// A segment in the order of the first cube whose facts it holds.
     pub(super) fn clustered(&self, table: usize, segment: Segment) -> Result<Segment> {
-        match self.core.cubes_of(table).next() {
-            Some(cube) => View::new(cube, &self.snapshot, self.budget).clustered(segment),
-            None => Ok(segment),
+        let Some(cube) = self.core.cubes_of(table).next() else { return Ok(segment) };
+        let (columns, ids) = (segment.columns.clone(), segment.ids.clone());
+        match View::new(cube, &self.snapshot, self.budget).clustered(segment) {
+            // The order is only a hint, and a later change may remove the bad row. If none does, `check` finds it.
+            Err(error) if is_about_rows(&error) => Ok(Segment::with_ids(columns, Arc::into_inner(ids).ok_or(error)?)),
+            other => other,
         }
     }
 
@@ -118,7 +122,7 @@ impl<'a> Draft<'a> {
     ) -> Result<Vec<(u32, u32)>> {
         let state = self.table(table);
         let (finder, mut replaced) = (KeyFinder::new(schema, &state.parts), Vec::new());
-        finder.check_unique(segment)?;
+        finder.check_unique(segment).map_err(|error| null_key(&finder, schema, segment).unwrap_or(error))?;
         for first in
             (0..segment.rows() as u32).step_by(PAGE_ROWS).filter(|_| !schema.key.is_empty() && !state.parts.is_empty())
         {
@@ -137,10 +141,22 @@ impl<'a> Draft<'a> {
     }
 
     /// Checks that every cube can still be built: its required joins match, and its levels can be evaluated.
-    pub fn check(&self) -> Result<()> {
-        let touched =
-            self.core.cubes.iter().filter(|cube| cube.sources.iter().any(|source| self.changed[source.table]));
-        touched.into_iter().try_for_each(|cube| View::new(cube, &self.snapshot, self.budget).check())
+    pub fn check(&mut self) -> Result<()> {
+        for cube in &self.core.cubes {
+            if cube.sources.iter().any(|source| self.changed[source.table]) {
+                self.check_cube(cube)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Levels are evaluated on whole segments, so where one fails, the removed rows are dropped and it is tried again.
+    pub(super) fn check_cube(&mut self, cube: &CubeModel) -> Result<()> {
+        while let Some((table, part)) = View::new(cube, &self.snapshot, self.budget).check()? {
+            let parts = [part];
+            self.replace(table, &parts, Segment::merge(&parts, self.budget)?.into())?;
+        }
+        Ok(())
     }
 
     pub(super) fn changed(&self) -> impl Iterator<Item = usize> + use<> {
@@ -150,4 +166,11 @@ impl<'a> Draft<'a> {
     pub(super) fn changed_tables(&self) -> Vec<String> {
         self.changed().map(|table| self.table(table).schema.name().into()).collect()
     }
+}
+
+/// The error for a row of `segment` whose key has a null, if there is one.
+fn null_key(finder: &KeyFinder, schema: &TableSchema, segment: &Segment) -> Option<Error> {
+    let keys = finder.keys_of(segment, &(0..segment.rows() as u32).collect::<Vec<_>>()).ok()?;
+    let row = keys.iter().find_map(|values| values.nulls()?.iter().position(|valid| !valid))? as u32;
+    Some(finder.bad_key(segment, row).within(schema.name_stored_row(segment, row)))
 }

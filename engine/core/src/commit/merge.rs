@@ -68,7 +68,7 @@ impl Draft<'_> {
 
     /// Puts `merged` in place of the parts that it was made from, less the rows removed from them since. If another
     /// merge has taken one of them, this one is dropped.
-    fn replace(&mut self, table: usize, parts: &[Part], mut merged: Part) -> Result<()> {
+    pub(super) fn replace(&mut self, table: usize, parts: &[Part], mut merged: Part) -> Result<()> {
         let is = |a: &Part, b: &Part| Arc::ptr_eq(&a.segment, &b.segment);
         let mut removed_since = Vec::new();
         for old in parts {

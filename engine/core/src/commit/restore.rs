@@ -12,7 +12,6 @@ use ashlar_kernel::{Column, PAGE_ROWS, Predicate};
 
 use super::sync::surviving;
 use super::{Clash, Draft};
-use crate::cube::View;
 use crate::store::folder::{ColumnShape, Shape, StoredTable};
 use crate::store::{Part, Segment, Stored, TableSchema};
 use crate::types::type_name;
@@ -47,10 +46,9 @@ impl Draft<'_> {
     }
 
     /// Checks every cube, since the rows were saved under other ones.
-    pub fn check_restored(&self) -> Result<()> {
-        self.core.cubes.iter().try_for_each(|cube| {
-            View::new(cube, &self.snapshot, self.budget).check().map_err(|it| misfit(&["cubes", cube.name()], it))
-        })
+    pub fn check_restored(&mut self) -> Result<()> {
+        let cubes = &self.core.cubes;
+        cubes.iter().try_for_each(|cube| self.check_cube(cube).map_err(|it| misfit(&["cubes", cube.name()], it)))
     }
 
     /// The live rows of a part, with their ids and in their order, in the columns of `schema`.
@@ -58,7 +56,8 @@ impl Draft<'_> {
         let live = part.select(Predicate::ALWAYS, self.budget)?;
         let pieces = self.budget.pool().map_each(live.chunks(PAGE_ROWS), |rows| {
             let batch = rearranged(&before.columns, Stored::take_each(&part.segment.columns, rows)?, schema)?;
-            let columns = schema.with_computed(&batch)?.iter().map(|it| Stored::encode(it)).collect::<Result<_>>()?;
+            let columns = schema.with_computed(&batch).map_err(|error| schema.blame_by_values(error, &batch))?;
+            let columns = columns.iter().map(|it| Stored::encode(it)).collect::<Result<_>>()?;
             Result::<_>::Ok(Segment::with_ids(columns, Column::encode(part.segment.ids.gather(rows))))
         })?;
         Segment::concat(&pieces.iter().collect::<Vec<_>>(), None, self.budget)

@@ -65,7 +65,7 @@ impl Draft<'_> {
         let gone = self.table(table).files.iter().flat_map(|file| &file.ids).filter(|ids| !kept.contains(*ids));
         let gone: Vec<_> = gone.map(|ids| Zone::from(ids.start as usize..ids.end as usize)).collect();
         let rows = self.table(table).rows_with_ids(gone, self.budget)?;
-        self.remove(table, rows);
+        self.remove(table, &rows);
         Ok(())
     }
 
@@ -102,7 +102,8 @@ impl Draft<'_> {
                     return Ok(Some((file, Vec::new())));
                 }
                 self.budget.check()?;
-                let rows = source::read(&schema.definition, &schema.layout, path, pool, |batch| loader.encode(&batch));
+                let encode = |batch| loader.encode(&batch).map_err(|error| schema.blame_by_values(error, &batch));
+                let rows = source::read(&schema.definition, &schema.layout, path, pool, encode);
                 if stamp(path)? != before {
                     return Ok(None);
                 }

@@ -3,6 +3,7 @@
 //! The work is done once for each distinct input, never for each row: once for each row of a joined table, or each
 //! date, or each text. Only the last step, a table look-up, touches every row.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
@@ -12,7 +13,7 @@ use super::model::Path;
 use super::{Attribute, Members, View};
 use crate::Result;
 use crate::expr::Scalar;
-use crate::store::{Segment, Stored};
+use crate::store::{Segment, Stored, naming_bad_row};
 
 /// A level over one segment.
 pub(super) struct Coded {
@@ -35,12 +36,9 @@ impl Coded {
 impl View<'_> {
     pub(super) fn coded(&self, source: usize, segment: &Segment, path: &Path) -> Result<Arc<Coded>> {
         let (name, reads) = self.cache_key(source, path);
-        segment.cache.get_or_build(&name, &reads, self.budget, || {
-            let mut joins = path.columns.iter().map(|&(owner, _)| self.cube.route(source, owner).first().copied());
-            match joins.next().flatten().filter(|&first| joins.all(|join| join == Some(first))) {
-                Some(join) => self.code_through(join, segment, path),
-                None => self.code_here(source, segment, path),
-            }
+        segment.cache.get_or_build(&name, &reads, self.budget, || match self.cube.only_join(source, path) {
+            Some(join) => self.code_through(join, segment, path),
+            None => self.code_here(source, segment, path),
         })
     }
 
@@ -59,28 +57,27 @@ impl View<'_> {
     /// For any other path: finds a column that decides the member, and evaluates one row for each of its values.
     fn code_here(&self, source: usize, segment: &Segment, path: &Path) -> Result<Coded> {
         let parent = path.parent.as_ref().map(|parent| self.coded(source, segment, parent)).transpose()?;
-        let basis = match self.deciding_column(source, segment, path) {
-            Some(column) => column,
-            None => {
-                let own =
-                    [&path.value].into_iter().chain(&path.sort_by).map(|it| self.derive(source, segment, it, path));
-                let own = own.map(|stored| Ok(stored?.integers));
-                combine(
-                    parent.iter().map(|parent| Ok(parent.codes.clone())).chain(own).collect::<Result<_>>()?,
-                    self.budget,
-                )?
-            }
-        };
+        let basis = self.basis(source, segment, path)?;
         let distinct = Distinct::of(&basis, self.budget)?;
         let rows = distinct.rows();
         let parents = match parent {
             Some(parent) => parent.codes.gather(rows).values.into_iter().map(|code| code as u32).collect(),
             None => vec![0; rows.len()],
         };
-        let evaluate = |scalar| evaluate(scalar, &self.columns(source, segment, &scalar.inputs)?, rows, path);
+        let evaluate = |scalar| self.evaluate(source, segment, scalar, rows, path);
         let (values, sort_keys) = (evaluate(&path.value)?, path.sort_by.as_ref().map(evaluate).transpose()?);
         let (members, codes) = Members::gather(&parents, &values, sort_keys.as_deref())?;
         Coded::new(Arc::new(members), &basis, &distinct, &codes, self.budget)
+    }
+
+    /// A column in which equal rows have the same member and the same sort key.
+    pub(super) fn basis(&self, source: usize, segment: &Segment, path: &Path) -> Result<Arc<Column>> {
+        if let Some(column) = self.deciding_column(source, segment, path) {
+            return Ok(column);
+        }
+        let parent = path.parent.iter().map(|parent| Ok(self.coded(source, segment, parent)?.codes.clone()));
+        let own = [&path.value].into_iter().chain(&path.sort_by).map(|it| self.derive(source, segment, it, path));
+        combine(parent.chain(own.map(|stored| Ok(stored?.integers))).collect::<Result<_>>()?, self.budget)
     }
 
     /// The one column of the segment that the whole path follows from, if there is one and its values repeat.
@@ -96,15 +93,35 @@ impl View<'_> {
 
     /// An expression's value in every row.
     fn derive(&self, source: usize, segment: &Segment, scalar: &Scalar<Attribute>, path: &Path) -> Result<Stored> {
+        // Coding the inputs now leaves the pages nothing to wait for.
         let mut columns = self.columns(source, segment, &scalar.inputs)?;
         if scalar.as_input().is_some() {
             return Ok(columns.remove(0));
         }
         let pages = self.budget.map(segment.rows().div_ceil(PAGE_ROWS), |page| {
             let rows: Vec<u32> = ((page * PAGE_ROWS) as u32..segment.rows() as u32).take(PAGE_ROWS).collect();
-            Ok(Stored::encode(&evaluate(scalar, &columns, &rows, path)?)?)
+            Ok(Stored::encode(&self.evaluate(source, segment, scalar, &rows, path)?)?)
         })?;
         Stored::concat(&pages.iter().collect::<Vec<_>>(), None, self.budget)
+    }
+
+    /// The values of one of a path's expressions in some rows of a segment.
+    pub(super) fn evaluate(
+        &self,
+        source: usize,
+        segment: &Segment,
+        scalar: &Scalar<Attribute>,
+        rows: &[u32],
+        path: &Path,
+    ) -> Result<ArrayRef> {
+        let columns = self.columns(source, segment, &scalar.inputs)?;
+        let attempt = |some: Range<usize>| {
+            let values = scalar.evaluate(Stored::take_each(&columns, &rows[some.clone()])?, some.len());
+            values.map_err(|error| error.in_data().within(&path.key))
+        };
+        let schema = &self.table(source).schema;
+        let name = |at: usize| format!("table `{}`, {}", schema.name(), schema.name_stored_row(segment, rows[at]));
+        naming_bad_row(rows.len(), attempt, name)
     }
 
     /// The values of `attributes` in the rows of a segment of the facts.
@@ -124,10 +141,6 @@ impl View<'_> {
         };
         attributes.iter().map(column).collect()
     }
-}
-
-fn evaluate(scalar: &Scalar<Attribute>, columns: &[Stored], rows: &[u32], path: &Path) -> Result<ArrayRef> {
-    scalar.evaluate(Stored::take_each(columns, rows)?, rows.len()).map_err(|error| error.in_data().within(&path.key))
 }
 
 /// A column in which two rows are equal just where they are in all of `columns`, of which there is at least one.

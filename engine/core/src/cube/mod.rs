@@ -14,6 +14,7 @@ mod level;
 mod matching;
 mod members;
 mod model;
+mod order;
 mod points;
 mod recipe;
 mod rollup;

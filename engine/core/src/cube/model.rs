@@ -366,6 +366,12 @@ impl CubeModel {
         Ok(slot.get_or_init(|| Arc::new(path)).clone())
     }
 
+    /// The join from `source` beyond which all of a path's columns lie, if there is one.
+    pub(super) fn only_join(&self, source: usize, path: &Path) -> Option<usize> {
+        let mut joins = path.columns.iter().map(|&(owner, _)| self.route(source, owner).first().copied());
+        joins.next().flatten().filter(|&first| joins.all(|join| join == Some(first)))
+    }
+
     /// The sources on the way from `source` down to `descendant`, the nearest first, less `source` itself.
     pub(super) fn route(&self, source: usize, descendant: usize) -> Vec<usize> {
         let upwards = std::iter::successors(Some(descendant), |&at| Some(self.sources[at].parent));

@@ -11,7 +11,7 @@ use super::level::Level;
 use super::model::{FACTS, Path};
 use super::{Attribute, CubeModel, Members};
 use crate::store::values::pick;
-use crate::store::{Part, Snapshot, Stamp, TableState};
+use crate::store::{Part, Snapshot, Stamp, TableState, is_about_rows};
 use crate::{LevelSize, Result};
 
 pub(crate) struct View<'a> {
@@ -58,13 +58,23 @@ impl<'a> View<'a> {
         self.prepare_rollups()
     }
 
-    /// Checks that each fact has a match in the required joins, and a member in every level.
-    pub fn check(&self) -> Result<()> {
-        self.check_required_joins()?;
+    /// Checks that each fact has a match in the required joins, and that every level works on every stored row.
+    ///
+    /// If one fails on a part with removed rows, they may be the cause: that part is returned instead, with its table.
+    pub fn check(&self) -> Result<Option<(usize, Part)>> {
         for path in self.cube.hierarchies.iter().flat_map(|hierarchy| &hierarchy.paths).filter(|path| path.may_fail) {
-            self.parts(FACTS).try_for_each(|part| self.coded(FACTS, &part.segment, path).map(drop))?;
+            let joins = std::iter::successors(Some(FACTS), |&source| self.cube.only_join(source, path));
+            let source = joins.last().unwrap_or(FACTS);
+            for part in self.parts(source) {
+                match self.coded(source, &part.segment, path) {
+                    Err(error) if is_about_rows(&error) && part.removed.count() > 0 => {
+                        return Ok(Some((self.cube.sources[source].table, part.clone())));
+                    }
+                    other => drop(other?),
+                }
+            }
         }
-        Ok(())
+        self.check_required_joins().map(|()| None)
     }
 
     /// What the codes of a level stand for. Some of these members may have no facts.
@@ -172,8 +182,11 @@ impl<'a> View<'a> {
                     return Ok(Level::empty(path));
                 }
                 // Segments that share their members need no map, and so none of the level above.
-                let parent = path.parent.as_ref().filter(|_| !Level::are_shared(&coded));
-                Level::unite(coded, parent.map(|parent| self.level_of(source, parent)).transpose()?.as_deref())
+                let may_reorder = self.may_reorder(source, path);
+                let parent = path.parent.as_ref().filter(|_| may_reorder || !Level::are_shared(&coded));
+                let parent = parent.map(|parent| self.level_of(source, parent)).transpose()?;
+                let level = Level::unite(coded, parent.as_deref())?;
+                if may_reorder { self.reordered(source, path, level) } else { Ok(level) }
             })
         })
     }

@@ -1,6 +1,8 @@
 //! The changes of a `commit` or a `what_if`, as JSON.
 
-use indexmap::IndexMap;
+use std::fmt;
+
+use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::fields::{Field, Fields};
@@ -11,8 +13,32 @@ impl<'a> Field<'a> for Vec<&'a RawValue> {
     const NAME: &'static str = "a list";
 }
 
-impl Field<'_> for IndexMap<String, String> {
+/// The entries of `set`, each of them: a map would hide a column that is set twice.
+struct Assignments(Vec<(String, String)>);
+
+impl Field<'_> for Assignments {
     const NAME: &'static str = "an object of expressions, each a string";
+}
+
+impl<'a> Deserialize<'a> for Assignments {
+    fn deserialize<D: Deserializer<'a>>(json: D) -> Result<Self, D::Error> {
+        json.deserialize_map(Self(Vec::new()))
+    }
+}
+
+impl<'a> Visitor<'a> for Assignments {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(Self::NAME)
+    }
+
+    fn visit_map<M: MapAccess<'a>>(mut self, mut entries: M) -> Result<Self, M::Error> {
+        while let Some(entry) = entries.next_entry()? {
+            self.0.push(entry);
+        }
+        Ok(self)
+    }
 }
 
 impl<'a> Field<'a> for &'a RawValue {
@@ -36,11 +62,7 @@ fn read(json: &RawValue) -> Result<Change> {
     } else if let Some(table) = fields.take("upsert")? {
         rows(&mut fields).map(|rows| Change::upsert_json(table, rows))
     } else if let Some(table) = fields.take::<String>("update")? {
-        Ok(Change::update(
-            table,
-            fields.require::<IndexMap<String, String>>("set")?,
-            fields.require::<String>("where")?,
-        ))
+        Ok(Change::update(table, fields.require::<Assignments>("set")?.0, fields.require::<String>("where")?))
     } else if let Some(table) = fields.take::<String>("delete")? {
         Ok(Change::delete(table, fields.require::<String>("where")?))
     } else if let Some(table) = fields.take::<String>("purge")? {

@@ -8,12 +8,13 @@ mod fields;
 mod value;
 
 use std::io::{self, BufRead, Read, Write};
+use std::sync::Arc;
 
 use ashlar_dsl::{Context, Filter, GetAggregatesQuery};
 
 use crate::names::excerpt;
 use crate::render::Bytes;
-use crate::{Cells, Error, Result, Session};
+use crate::{Cells, Change, Error, Result, Session};
 use fields::Fields;
 pub use value::value_from_json;
 
@@ -141,5 +142,10 @@ fn read_query(session: &Session, mut fields: Fields<'_>) -> Result<(GetAggregate
     let show = fields.take("show")?.unwrap_or(usize::MAX);
     let what_if = changes::take(&mut fields, "what_if")?;
     fields.finish()?;
-    Ok((query, what_if.map(|changes| session.what_if(changes)).transpose()?, show))
+    let suppose = |changes: Vec<Change>| {
+        let params = Arc::new(query.params.clone());
+        session.what_if(changes.into_iter().map(|change| change.with_params(params.clone())))
+    };
+    let supposing = what_if.map(suppose).transpose()?;
+    Ok((query, supposing, show))
 }

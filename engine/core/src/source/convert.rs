@@ -23,9 +23,14 @@ use crate::Result;
 use crate::types::{arrow_type, column_type};
 
 /// A batch as `schema`. Columns are matched by name, in any case and order, and a missing one is null. An unknown one,
-/// or a value that doesn't fit, is an error.
-pub(crate) fn conform(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
-    Target::strict(schema).conform(batch, 0)
+/// or a value that doesn't fit, is an error, which calls its row by `place`.
+pub(crate) fn conform(batch: &RecordBatch, schema: &SchemaRef, place: &dyn Fn(usize) -> String) -> Result<RecordBatch> {
+    Target::strict(schema).conform(batch, place)
+}
+
+/// `row 1`, for the row at place 0.
+pub(crate) fn row_number(row: usize) -> String {
+    format!("row {}", row + 1)
 }
 
 /// The columns to convert to.
@@ -41,10 +46,9 @@ impl<'a> Target<'a> {
         Self { schema, spellings: &[] }
     }
 
-    pub fn conform(&self, batch: &RecordBatch, rows_before: usize) -> Result<RecordBatch> {
+    pub fn conform(&self, batch: &RecordBatch, place: &dyn Fn(usize) -> String) -> Result<RecordBatch> {
         let names = batch.schema_ref().fields().iter().map(|field| field.name().as_str());
-        let place = |row| format!("row {}", rows_before + row + 1);
-        self.assemble(names.zip(batch.columns().iter().cloned()), batch.num_rows(), Origin::Typed, &place)
+        self.assemble(names.zip(batch.columns().iter().cloned()), batch.num_rows(), Origin::Typed, place)
     }
 
     pub fn parse(&self, block: &Block) -> Result<RecordBatch> {

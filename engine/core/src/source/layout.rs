@@ -5,14 +5,15 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::datatypes::{Field, Schema, SchemaRef};
 use ashlar_dsl::{ColumnType, ModelError, TableDefinition, same_name};
+use serde::{Deserialize, Serialize};
 
 use super::block::{Block, Origin};
 use super::convert::Target;
 use super::evidence::{Evidence, Survey, Votes};
-use super::listed;
 use super::spelling::Spelling;
+use super::{listed, row_number};
 use crate::Result;
-use crate::types::arrow_type;
+use crate::types::{arrow_type, type_name};
 
 /// What a source's rows are read as. It is fixed on opening, and later files must fit it.
 #[derive(Clone)]
@@ -22,6 +23,17 @@ pub(crate) struct Layout {
     /// For each column that came out as text, a value that made it so.
     pub text_because: Vec<Option<String>>,
     spellings: Vec<Spelling>,
+}
+
+/// What inference found out about one column. The state folder stores it, so it is part of that format.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Finding {
+    name: String,
+    #[serde(rename = "type")]
+    type_name: String,
+    text_because: Option<String>,
+    decimal_comma: [Option<bool>; Origin::COUNT],
+    day_first: Option<bool>,
 }
 
 impl Layout {
@@ -66,6 +78,30 @@ impl Layout {
         })))
     }
 
+    /// The layout that had these [`findings`](Self::findings), under the same settings.
+    pub(crate) fn of_findings(table: &TableDefinition, findings: Vec<Finding>) -> Option<Self> {
+        let settings = Spelling::of(table);
+        let column = |Finding { name, type_name, text_because, decimal_comma, day_first }| {
+            let mut spelling = settings.clone();
+            (spelling.decimal_comma, spelling.day_first) = (decimal_comma, day_first);
+            Some((field(&name, type_name.parse().ok()?), (text_because, spelling)))
+        };
+        Some(Self::new(findings.into_iter().map(column).collect::<Option<Vec<_>>>()?.into_iter()))
+    }
+
+    /// All in it that the table's settings don't say.
+    pub(crate) fn findings(&self) -> Vec<Finding> {
+        let columns = self.schema.fields().iter().zip(&self.text_because).zip(&self.spellings);
+        let findings = columns.map(|((field, because), spelling)| Finding {
+            name: field.name().clone(),
+            type_name: type_name(field.data_type()),
+            text_because: because.clone(),
+            decimal_comma: spelling.decimal_comma,
+            day_first: spelling.day_first,
+        });
+        findings.collect()
+    }
+
     fn new(columns: impl Iterator<Item = (Field, (Option<String>, Spelling))>) -> Self {
         let (fields, (text_because, spellings)): (Vec<_>, _) = columns.unzip();
         Self { schema: Arc::new(Schema::new(fields)), text_because, spellings }
@@ -74,7 +110,7 @@ impl Layout {
     /// Like [`conform`](super::conform), but with the table's markers of null and its conventions. Messages count
     /// `rows_before` rows before the batch.
     pub(crate) fn conform_at(&self, batch: &RecordBatch, rows_before: usize) -> Result<RecordBatch> {
-        self.target().conform(batch, rows_before)
+        self.target().conform(batch, &|row| row_number(rows_before + row))
     }
 
     pub(super) fn parse(&self, block: &Block) -> Result<RecordBatch> {

@@ -38,9 +38,9 @@ use self::evidence::Survey;
 use self::paths::{Format, TextFormat};
 use crate::{Error, Result};
 
-pub(crate) use self::convert::conform;
+pub(crate) use self::convert::{conform, row_number};
 pub(crate) use self::json::from_json_rows;
-pub(crate) use self::layout::Layout;
+pub(crate) use self::layout::{Finding, Layout};
 pub(crate) use self::paths::files;
 pub(crate) use self::provider::read_provider;
 

@@ -3,6 +3,7 @@
 //! Nothing here changes once it is shared. A table's next state is a new list, which shares the segments that it
 //! keeps, and notes beside each the rows that have been removed from it.
 
+mod blame;
 mod cache;
 mod column;
 mod file;
@@ -15,6 +16,7 @@ pub(crate) mod values;
 
 use std::sync::Arc;
 
+pub(crate) use blame::{is_about_rows, naming_bad_row};
 pub(crate) use cache::{Cache, Stamp, wait_for};
 pub(crate) use column::Stored;
 pub(crate) use file::{Contents, SourceFile};

@@ -11,7 +11,7 @@ use redb::backends::InMemoryBackend;
 use redb::{Database, ReadableDatabase, ReadableTable, StorageBackend, TableDefinition};
 
 use super::disk::Disk;
-use super::{checked, damaged, with_checksum};
+use super::{checked, damaged, seal, with_checksum};
 
 pub(super) const NAME: &str = "manifest.redb";
 const RECORDS: TableDefinition<&str, &[u8]> = TableDefinition::new("records");
@@ -35,11 +35,20 @@ pub(super) struct Manifest {
 impl Manifest {
     /// Reads every record. The manifest must have had `sealed` transactions at least.
     pub fn read(folder: &Path, disk: Disk, sealed: u64) -> io::Result<(Self, Records)> {
-        let mut manifest = Self { path: folder.join(NAME), disk, database: None, saves: 0 };
-        if sealed == 0 {
-            return Ok((manifest, Records::new()));
-        }
-        let bytes = std::fs::read(&manifest.path).map_err(|cause| damaged(NAME, cause))?;
+        let path = folder.join(NAME);
+        let (saves, records) = match Self::load(&path) {
+            // A first opening makes one save before it sets the seal. With more, it returned, and they must be kept.
+            Ok((2.., _)) if sealed == 0 => return Err(damaged(seal::NAME, "it is older than the manifest")),
+            _ if sealed == 0 => (0, Records::new()),
+            Ok((saves, _)) if saves < sealed => return Err(damaged(NAME, "it has lost its latest changes")),
+            loaded => loaded?,
+        };
+        Ok((Self { path, disk, database: None, saves }, records))
+    }
+
+    /// The number of transactions, and the other records.
+    fn load(path: &Path) -> io::Result<(u64, Records)> {
+        let bytes = std::fs::read(path).map_err(|cause| damaged(NAME, cause))?;
         // redb trusts parts of its header that no checksum covers.
         let records = std::panic::catch_unwind(|| records_in(&bytes)).map_err(|_| damaged(NAME, "it can't be read"))?;
         let mut records = records.map_err(|cause| damaged(NAME, cause))?;
@@ -47,11 +56,7 @@ impl Manifest {
             let len = checked(value).ok_or_else(|| damaged(NAME, format_args!("`{key}` fails its checksum")))?.len();
             value.truncate(len);
         }
-        manifest.saves = records.remove(SAVES).map_or(0, |bytes| count(&bytes));
-        if manifest.saves < sealed {
-            return Err(damaged(NAME, "it has lost its latest changes"));
-        }
-        Ok((manifest, records))
+        Ok((records.remove(SAVES).map_or(0, |bytes| count(&bytes)), records))
     }
 
     /// Makes `edits`, all or none, and durably. After a failure, [`Manifest::connect`] succeeds only if it was none.

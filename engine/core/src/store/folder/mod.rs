@@ -21,6 +21,7 @@ use std::sync::Arc;
 pub(crate) use disk::Disk;
 use hashbrown::HashMap;
 use manifest::Manifest;
+pub(crate) use open::Opening;
 pub(crate) use record::{ColumnShape, Shape, fingerprint};
 use record::{Root, TableRecord};
 use seal::Seal;
@@ -51,6 +52,8 @@ struct Saved {
     /// The state that was saved, which spares most saves a look at most tables.
     stamp: Option<Stamp>,
     record: Option<TableRecord>,
+    /// The record of its layout, until the first save. A layout lasts as long as the engine.
+    layout: Option<Vec<u8>>,
     files: Arc<Vec<SourceFile>>,
     /// With their segments' numbers.
     parts: Vec<(u64, Part)>,

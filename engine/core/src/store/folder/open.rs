@@ -5,46 +5,73 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::sync::Arc;
 
-use ashlar_dsl::same_name;
+use ashlar_dsl::{TableDefinition, same_name};
 use ashlar_kernel::{Pool, Removed};
-use hashbrown::HashSet;
+use hashbrown::{HashMap, HashSet};
 use serde::de::DeserializeOwned;
 
 use super::manifest::{self, Manifest, Records};
-use super::record::{FileRecord, Root, TableRecord, key};
+use super::record::{FileRecord, LayoutRecord, Root, TableRecord, key};
 use super::{Disk, Folder, Restored, Saved, Seal, SegmentFiles, StoredTable, damaged, failure};
 use crate::Result;
-use crate::store::{Part, TableSchema};
+use crate::source::Layout;
+use crate::store::{Contents, Part, SourceFile, TableSchema};
 use crate::types::arrow_type;
 
-impl Folder {
-    /// Opens the folder at `path` for a model of `tables`, whose fingerprint is `model`.
-    pub fn open(
-        path: PathBuf,
-        disk: Disk,
-        tables: &[Arc<TableSchema>],
-        model: String,
-        pool: &Pool,
-    ) -> Result<(Self, Restored)> {
-        let open = || {
-            // The process may change its working directory later.
-            let (mut folder, records) = Self::lock(&std::path::absolute(&path)?, disk)?;
-            let (version, is_same_model) = (folder.root.version, folder.root.model == model);
-            let mut restored = Restored { version, is_same_model, ..Restored::default() };
-            folder.next_root.model = model;
-            for (place, table) in tables.iter().enumerate() {
-                let saved = folder.read_table(table.name(), &records, pool)?;
-                if let Some(TableRecord { shape, next_id }) = saved.record.clone() {
-                    let parts = saved.parts.iter().map(|(_, part)| part.clone()).collect();
-                    restored.tables.insert(place, StoredTable { shape, next_id, files: saved.files.clone(), parts });
-                }
-                folder.tables.push(saved);
-            }
-            Ok((folder, restored))
-        };
-        open().map_err(|cause| failure(&path, "opened", cause))
+/// A folder that is locked, and whose tables have yet to be read.
+pub(crate) struct Opening {
+    path: PathBuf,
+    folder: Folder,
+    records: Records,
+    /// By table number, the files just found unchanged. Their times spare the coming sync from hashing them again.
+    unchanged: HashMap<usize, Arc<Vec<SourceFile>>>,
+}
+
+impl Opening {
+    pub fn new(path: PathBuf, disk: Disk) -> Result<Self> {
+        // The process may change its working directory later.
+        let locked = std::path::absolute(&path).and_then(|path| Folder::lock(&path, disk));
+        let (folder, records) = locked.map_err(|cause| failure(&path, "opened", cause))?;
+        Ok(Self { path, folder, records, unchanged: HashMap::new() })
     }
 
+    /// The layout that a table was last read with, if its settings and the files at `paths` are still as they were.
+    pub fn layout(&mut self, table: &TableDefinition, paths: &[PathBuf], pool: &Pool) -> Option<Layout> {
+        let number = self.folder.number_of(&table.name)?;
+        let layout = parse::<LayoutRecord>(&self.records, &key::layout(number)).ok()?.under(table)?;
+        let known = source_files(&self.records, number).ok().filter(|known| known.len() == paths.len())?;
+        let files = pool.map_each(paths.iter().zip(known), |(path, known)| unchanged(path, known).ok_or(())).ok()?;
+        self.unchanged.insert(number, Arc::new(files));
+        Some(layout)
+    }
+
+    /// Reads the rows for a model of `tables`, whose fingerprint is `model`.
+    pub fn read(self, tables: &[Arc<TableSchema>], model: String, pool: &Pool) -> Result<(Folder, Restored)> {
+        let Self { path, mut folder, records, mut unchanged } = self;
+        let (version, is_same_model) = (folder.root.version, folder.root.model == model);
+        let mut restored = Restored { version, is_same_model, ..Restored::default() };
+        folder.next_root.model = model;
+        for (place, table) in tables.iter().enumerate() {
+            let saved = folder.read_table(table.name(), &records, pool).map_err(|it| failure(&path, "opened", it))?;
+            if let Some(TableRecord { shape, next_id }) = saved.record.clone() {
+                let parts = saved.parts.iter().map(|(_, part)| part.clone()).collect();
+                let files = unchanged.remove(&saved.number).unwrap_or_else(|| saved.files.clone());
+                restored.tables.insert(place, StoredTable { shape, next_id, files, parts });
+            }
+            folder.tables.push(saved);
+        }
+        Ok((folder, restored))
+    }
+}
+
+/// The file at `path`, if it is the `known` one with the same bytes.
+fn unchanged(path: &Path, known: SourceFile) -> Option<SourceFile> {
+    let may_be = std::path::absolute(path).ok()? == known.path && path.metadata().ok()?.len() == known.contents.len;
+    let contents = may_be.then(|| Contents::of(path, Some(&known.contents)))?.ok()?;
+    contents.is_same(&known.contents).then_some(SourceFile { contents, ..known })
+}
+
+impl Folder {
     /// The folder, as yet without tables, and the records of its manifest.
     fn lock(path: &Path, disk: Disk) -> io::Result<(Self, Records)> {
         let seal = Seal::open(path, &disk)?;
@@ -62,9 +89,13 @@ impl Folder {
         Ok((Self { manifest, seal, segment_files, root, next_root, tables: Vec::new(), orphans }, records))
     }
 
+    fn number_of(&self, table: &str) -> Option<usize> {
+        self.root.tables.iter().position(|it| same_name(it, table))
+    }
+
     /// Reads the table called `name`, or gives it a number if it is new.
     fn read_table(&mut self, name: &str, records: &Records, pool: &Pool) -> io::Result<Saved> {
-        let Some(table) = self.root.tables.iter().position(|it| same_name(it, name)) else {
+        let Some(table) = self.number_of(name) else {
             self.next_root.tables.push(name.into());
             return Ok(Saved { number: self.next_root.tables.len() - 1, ..Saved::default() });
         };
@@ -82,10 +113,13 @@ impl Folder {
             io::Result::Ok((number, Part { segment: Arc::new(segment), removed: Arc::new(removed) }))
         };
         let parts = pool.map_each(numbered(records, &key::segments(table))?, read_part)?;
-        let files: Vec<FileRecord> = parse(records, &key::files(table))?;
-        let files = Arc::new(files.into_iter().map(Into::into).collect());
-        Ok(Saved { number: table, stamp: None, record: Some(record), files, parts })
+        let (layout, files) = (records.get(&key::layout(table)).cloned(), Arc::new(source_files(records, table)?));
+        Ok(Saved { number: table, stamp: None, record: Some(record), layout, files, parts })
     }
+}
+
+fn source_files(records: &Records, table: usize) -> io::Result<Vec<SourceFile>> {
+    Ok(parse::<Vec<FileRecord>>(records, &key::files(table))?.into_iter().map(Into::into).collect())
 }
 
 fn get<'a>(records: &'a Records, key: &str) -> io::Result<&'a [u8]> {

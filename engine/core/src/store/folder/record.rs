@@ -4,10 +4,11 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
-use ashlar_dsl::Cube;
+use ashlar_dsl::{Cube, TableDefinition};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use crate::source::{Finding, Layout};
 use crate::store::{Contents, SourceFile, TableSchema};
 use crate::types::type_name;
 
@@ -21,6 +22,10 @@ pub(super) mod key {
 
     pub fn files(table: usize) -> String {
         format!("{table}/files")
+    }
+
+    pub fn layout(table: usize) -> String {
+        format!("{table}/layout")
     }
 
     pub fn segments(table: usize) -> String {
@@ -59,13 +64,15 @@ pub(super) struct TableRecord {
     pub next_id: u64,
 }
 
+type Settings = serde_json::Map<String, serde_json::Value>;
+
 /// All in a table's definition that its stored rows depend on.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Shape {
     pub columns: Vec<ColumnShape>,
     pub key: Vec<usize>,
     /// The settings that its files are read with, less those that are unset.
-    pub reading: serde_json::Map<String, serde_json::Value>,
+    pub reading: Settings,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -85,21 +92,49 @@ impl Shape {
             type_name: type_name(field.data_type()),
             expression: table.columns.get(field.name()).cloned(),
         });
-        let settings = [
-            ("sheet", json!(table.sheet)),
-            ("nulls", json!(Some(&table.nulls).filter(|nulls| !nulls.is_empty()))),
-            ("day_first", json!(table.day_first)),
-            ("decimal_comma", json!(table.decimal_comma)),
-            ("header_line", json!(table.header_line)),
-            ("skip_first", json!(table.skip_first)),
-            ("skip_last", json!(table.skip_last)),
-            ("separator", json!(table.separator)),
-            ("quotes", json!(table.quotes)),
-            ("encoding", json!(table.encoding)),
-        ];
-        let set = settings.into_iter().filter(|(_, value)| !value.is_null()).map(|(name, value)| (name.into(), value));
-        Self { columns: columns.collect(), key: schema.key.clone(), reading: set.collect() }
+        Self { columns: columns.collect(), key: schema.key.clone(), reading: reading(table) }
     }
+}
+
+fn reading(table: &TableDefinition) -> Settings {
+    let settings = [
+        ("sheet", json!(table.sheet)),
+        ("nulls", json!(Some(&table.nulls).filter(|nulls| !nulls.is_empty()))),
+        ("day_first", json!(table.day_first)),
+        ("decimal_comma", json!(table.decimal_comma)),
+        ("header_line", json!(table.header_line)),
+        ("skip_first", json!(table.skip_first)),
+        ("skip_last", json!(table.skip_last)),
+        ("separator", json!(table.separator)),
+        ("quotes", json!(table.quotes)),
+        ("encoding", json!(table.encoding)),
+    ];
+    settings.into_iter().filter(|(_, value)| !value.is_null()).map(|(name, value)| (name.into(), value)).collect()
+}
+
+/// How a table's files were read, and the settings that led to it.
+#[derive(Serialize, Deserialize)]
+pub(super) struct LayoutRecord {
+    reading: Settings,
+    types: Vec<(String, String)>,
+    columns: Vec<Finding>,
+}
+
+impl LayoutRecord {
+    pub fn of(schema: &TableSchema) -> Self {
+        let table = &schema.definition;
+        Self { reading: reading(table), types: declared(table), columns: schema.layout.findings() }
+    }
+
+    /// The layout, unless `table` has other settings.
+    pub fn under(self, table: &TableDefinition) -> Option<Layout> {
+        let is_read_alike = self.reading == reading(table) && self.types == declared(table);
+        Layout::of_findings(table, self.columns).filter(|_| is_read_alike)
+    }
+}
+
+fn declared(table: &TableDefinition) -> Vec<(String, String)> {
+    table.types.iter().map(|(name, to)| (name.clone(), to.to_string())).collect()
 }
 
 /// Tells models apart. Another release may give the same model another one, which costs only a check of the rows.

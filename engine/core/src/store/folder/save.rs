@@ -7,7 +7,7 @@ use ashlar_kernel::Removed;
 use hashbrown::HashMap;
 
 use super::manifest::Edits;
-use super::record::{FileRecord, Root, Shape, TableRecord, key, to_json};
+use super::record::{FileRecord, LayoutRecord, Root, Shape, TableRecord, key, to_json};
 use super::segments::discard;
 use super::{Folder, Saved, SegmentFiles, Staged, failure};
 use crate::Result;
@@ -92,6 +92,10 @@ impl Diff<'_> {
         if saved.record.as_ref() != Some(&record) {
             self.put(key::table(table), to_json(&record));
         }
+        if saved.stamp.is_none() {
+            let layout = state.schema.definition.source.as_ref().map(|_| to_json(&LayoutRecord::of(&state.schema)));
+            self.edits.extend((layout != saved.layout).then(|| (key::layout(table), layout)));
+        }
         if saved.record.is_none() || !(Arc::ptr_eq(&saved.files, &state.files) || saved.files == state.files) {
             self.put(key::files(table), to_json(&state.files.iter().map(FileRecord::from).collect::<Vec<_>>()));
         }
@@ -111,7 +115,8 @@ impl Diff<'_> {
             self.edits.extend(pages.chain([key::segment(table, number), key::inline(number)]).map(|key| (key, None)));
             self.dropped.push(number);
         }
-        Ok(Saved { number: table, stamp: Some(state.into()), record: Some(record), files: state.files.clone(), parts })
+        let (stamp, files) = (Some(state.into()), state.files.clone());
+        Ok(Saved { number: table, stamp, record: Some(record), layout: None, files, parts })
     }
 
     /// Writes a new segment, and returns its number.

@@ -10,7 +10,7 @@ use std::path::Path;
 use super::disk::{Disk, DiskFile};
 use super::{checked, damaged, with_checksum};
 
-const NAME: &str = "seal";
+pub(super) const NAME: &str = "seal";
 const MAGIC: &[u8] = b"ashlar\0\0";
 /// Every format begins its seal with the magic and this number, and ends it with the checksum.
 const FORMAT: u32 = 1;
@@ -24,6 +24,7 @@ pub(super) struct Seal {
 impl Seal {
     /// Locks a state folder until the seal is dropped. A missing or empty folder becomes one.
     pub fn open(folder: &Path, disk: &Disk) -> io::Result<Self> {
+        let missing = folder.ancestors().take_while(|folder| !folder.exists()).count();
         fs::create_dir_all(folder)?;
         let mut names = fs::read_dir(folder)?.map(|entry| Ok(entry?.file_name())).collect::<io::Result<Vec<_>>>()?;
         names.retain(|name| name != "lost+found" && !name.as_encoded_bytes().starts_with(b"."));
@@ -43,10 +44,12 @@ impl Seal {
         file.take(4096).read_to_end(&mut bytes)?;
         if bytes.is_empty() && other.is_none() {
             seal.set(0)?;
-            disk.sync_folder(folder)?;
-            folder.canonicalize()?.parent().map_or(Ok(()), |parent| disk.sync_folder(parent))?;
         } else {
             seal.saves = parse(&bytes)?;
+        }
+        if seal.saves == 0 {
+            // Each new name on the way here must last, also if an earlier attempt made it and then failed.
+            folder.canonicalize()?.ancestors().take(missing.max(1) + 1).try_for_each(|it| disk.sync_folder(it))?;
         }
         Ok(seal)
     }
