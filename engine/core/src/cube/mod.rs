@@ -15,6 +15,7 @@ mod level;
 mod matching;
 mod members;
 mod model;
+mod order;
 mod points;
 mod recipe;
 mod rollup;
