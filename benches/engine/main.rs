@@ -6,6 +6,7 @@ mod limits;
 mod load;
 mod queries;
 mod sales;
+mod windows;
 
 use std::time::Duration;
 
@@ -26,6 +27,7 @@ fn main() {
     queries::filtered(&mut criterion, &session);
     queries::pivot(&mut criterion, &session);
     queries::large(&mut criterion, &session);
+    windows::bench(&mut criterion);
     limits::bench(&mut criterion, &session);
     criterion.final_summary();
 }
