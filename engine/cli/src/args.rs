@@ -26,7 +26,8 @@ Examples:
 const EXPLAIN_EXAMPLES: &str = "\
 Examples:
   ashlar explain model.toml --by city,year -m revenue --subtotals
-  ashlar explain model.toml --by day,product -m revenue --analyze";
+  ashlar explain model.toml --by day,product -m revenue --analyze
+  ashlar explain model.toml --by city -m 'parent(revenue, geography)' --format mermaid";
 
 const CHECK_EXAMPLES: &str = "\
 Examples:
@@ -152,6 +153,8 @@ pub enum Format {
     Table,
     Csv,
     Json,
+    /// A flowchart of the plan, for `explain`
+    Mermaid,
 }
 
 #[derive(Args)]

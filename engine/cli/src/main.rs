@@ -32,6 +32,9 @@ fn main() -> ExitCode {
 
 fn query(args: &QueryArgs) -> Result<(), Failure> {
     let format = args.output.format()?;
+    if format == Format::Mermaid {
+        return Err(Failure::Usage("Mermaid draws a plan, not a result; use `ashlar explain`".into()));
+    }
     if args.pivot.is_some() && format == Format::Json {
         return Err(Failure::Usage("--pivot makes a table or CSV, not JSON".into()));
     }
@@ -42,18 +45,22 @@ fn query(args: &QueryArgs) -> Result<(), Failure> {
         (Format::Table, None) => writeln!(out, "{}", *cells),
         (Format::Csv, Some(pivot)) => pivot.write_csv(out),
         (Format::Csv, None) => cells.write_csv(out),
-        (Format::Json, _) => cells.write_json(out),
+        (Format::Json | Format::Mermaid, _) => cells.write_json(out),
     })
 }
 
 fn explain(args: &QueryArgs, analyze: bool) -> Result<(), Failure> {
     let format = args.output.format()?;
     if format == Format::Csv {
-        return Err(Failure::Usage("a plan comes as a table or as JSON, not as CSV".into()));
+        return Err(Failure::Usage("a plan comes as a table, as JSON or as Mermaid, not as CSV".into()));
     }
     let (session, query) = (open(&args.engine)?, args.query());
     let plan = if analyze { session.explain_analyze(&query) } else { session.explain(&query) }?;
-    let text = if format == Format::Json { plan.to_json() } else { plan.to_string() };
+    let text = match format {
+        Format::Json => plan.to_json(),
+        Format::Mermaid => plan.to_mermaid(),
+        Format::Table | Format::Csv => plan.to_string(),
+    };
     args.output.write(|out| writeln!(out, "{text}"))?;
     plan.run.map(|run| run.rows).transpose()?;
     Ok(())

@@ -15,8 +15,9 @@ impl OutputArgs {
             (None, None | Some("txt")) => Ok(Format::Table),
             (None, Some("csv")) => Ok(Format::Csv),
             (None, Some("json")) => Ok(Format::Json),
+            (None, Some("mmd")) => Ok(Format::Mermaid),
             (None, Some(other)) => Err(Failure::Usage(format!(
-                "no format has the extension .{other}; name a .csv, .json or .txt file, or give --format"
+                "no format has the extension .{other}; name a .csv, .json, .mmd or .txt file, or give --format"
             ))),
         }
     }

@@ -185,6 +185,25 @@ fn a_query_that_fails_under_analyze_still_prints_its_plan() {
 }
 
 #[test]
+fn text_in_a_flowchart_stays_text() {
+    check(
+        r#"explain --by town -m count(*)~as~"`n`" --where town<>'"]-->x<b>#35;%%{$$\n' --format mermaid"#,
+        file("markup.csv", "town\nFaro\n"),
+        r#"
+flowchart BT
+    r1["1: facts by town (1 member)<br/>where town #60;#62; '#34;#93;--#62;x#60;b#62;#35;35#59;#37;#37;#123;#36;#36;#92;n'<br/>count(#42;)<br/>for #96;n#96;<br/>at most 1 location"]
+"#,
+    );
+}
+
+#[test]
+fn a_flowchart_marks_where_the_query_stopped() {
+    let Outcome { status, out, .. } = run("explain --by day,product -m revenue --analyze --format mermaid", SHOP);
+    assert_eq!(status, 3);
+    assert!(out.contains("<br/>stopped here\"]\n    style r1 "), "{out}");
+}
+
+#[test]
 fn the_status_tells_wrong_usage_from_an_error() {
     for (command, status) in [
         ("check", 0),
@@ -194,6 +213,7 @@ fn the_status_tells_wrong_usage_from_an_error() {
         ("query --output result.xlsx", 2),
         ("query --pivot year -m revenue --format json", 2),
         ("explain --format csv", 2),
+        ("query -m revenue --format mermaid", 2),
     ] {
         assert_eq!(run(command, SHOP).status, status, "{command}");
     }

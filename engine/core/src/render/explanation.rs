@@ -32,11 +32,8 @@ impl fmt::Display for Explanation {
 
 impl Explanation {
     fn write_retrieval(&self, f: &mut fmt::Formatter<'_>, retrieval: &PlannedRetrieval) -> fmt::Result {
-        let levels: Vec<_> = retrieval.levels.iter().map(ToString::to_string).collect();
-        let grouping =
-            if levels.is_empty() { ", the grand total".into() } else { format!(" by {}", levels.join(", ")) };
         let mark = if retrieval.outcome == Outcome::Stopped { "  <-- stopped here" } else { "" };
-        writeln!(f, "{}{}{mark}", retrieval.kind, Escaped(&grouping))?;
+        writeln!(f, "{}{mark}", Escaped(&retrieval.heading()))?;
 
         let mut detail = |label: &str, text: &str| match text {
             "" => Ok(()),
@@ -61,7 +58,7 @@ impl Explanation {
     }
 
     /// An upper bound, with a warning if it is past `limit` and no run has shown what happens.
-    fn bound(&self, at_most: u64, limit: LocationLimit) -> String {
+    pub(super) fn bound(&self, at_most: u64, limit: LocationLimit) -> String {
         let in_force = match limit {
             LocationLimit::Intermediate => self.intermediate_limit,
             LocationLimit::Transient => self.transient_limit,
@@ -79,6 +76,17 @@ impl Explanation {
         let found =
             |step: &PlannedRetrieval| if let Outcome::Done { locations, .. } = step.outcome { locations } else { 0 };
         self.retrievals.iter().map(found).sum()
+    }
+}
+
+impl PlannedRetrieval {
+    /// Its kind and its grouping.
+    pub(super) fn heading(&self) -> String {
+        let levels: Vec<_> = self.levels.iter().map(ToString::to_string).collect();
+        match &levels[..] {
+            [] => format!("{}, the grand total", self.kind),
+            _ => format!("{} by {}", self.kind, levels.join(", ")),
+        }
     }
 }
 

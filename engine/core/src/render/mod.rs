@@ -10,6 +10,7 @@ mod description;
 mod explanation;
 mod grid;
 mod json;
+mod mermaid;
 mod number;
 mod paths;
 mod pivot;
