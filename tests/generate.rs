@@ -4,6 +4,7 @@
 //! seed 17 alone.
 
 mod data;
+mod journeys;
 mod questions;
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
@@ -11,6 +12,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use fastrand::Rng;
 
 pub use data::{Variety, world};
+pub use journeys::{journey, space, table, targets};
 pub use questions::Questions;
 
 /// Runs `case` for each seed, and names the seed of one that panics.
@@ -28,7 +30,7 @@ pub fn for_each_seed(usual_count: usize, case: impl Fn(usize, &mut Rng)) {
     }
 }
 
-fn pick<T: Clone>(rng: &mut Rng, choices: &[T]) -> T {
+pub fn pick<T: Clone>(rng: &mut Rng, choices: &[T]) -> T {
     choices[rng.usize(..choices.len())].clone()
 }
 

@@ -25,12 +25,20 @@ struct Expressions;
 struct Limits;
 
 #[cfg(doctest)]
+#[doc = include_str!("../docs/measures.md")]
+struct Measures;
+
+#[cfg(doctest)]
 #[doc = include_str!("../docs/model.md")]
 struct Model;
 
 #[cfg(doctest)]
 #[doc = include_str!("../docs/queries.md")]
 struct Queries;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/recipes.md")]
+struct Recipes;
 
 #[cfg(doctest)]
 #[doc = include_str!("../docs/requests.md")]

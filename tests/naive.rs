@@ -3,7 +3,13 @@
 //! Every grouping starts again from the facts, so a total here is never a merge of its children.
 
 mod aggregate;
+mod calendar;
 mod expr;
+mod formula;
+mod journey;
+mod space;
+mod standpoint;
+mod union;
 mod value;
 mod world;
 
@@ -14,6 +20,10 @@ use ashlar_cube::{GetAggregatesQuery, Value};
 
 pub use aggregate::{Aggregate, Function};
 pub use expr::{Expr, Field, Scope};
+pub use formula::{Fold, Formula, Move};
+pub use journey::Journey;
+pub use space::{LevelAt, Path, Slicing, Space, Targets};
+pub use union::{Levels, Part, Survey};
 pub use value::{Operator, Overflow, Row, Sorted, order};
 pub use world::{Hierarchy, Join, Level, Source, Table, World};
 

@@ -133,7 +133,7 @@ fn assert_same(cells: &Cells, answer: &Answer) {
     assert_eq!(stats.locations, retrievals.values().sum::<u64>());
 }
 
-fn same((got, wanted): (&Value, &Value)) -> bool {
+pub fn same((got, wanted): (&Value, &Value)) -> bool {
     match (got, wanted) {
         (Value::Float(got), Value::Float(wanted)) => (got - wanted).abs() <= 1e-6 + 1e-9 * wanted.abs(),
         (Value::Decimal { .. }, Value::Decimal { .. }) => order(got, wanted).is_eq(),

@@ -97,6 +97,7 @@ fn literal(value: &Value) -> String {
     match value {
         Value::Text(words) => format!("'{}'", words.replace('\'', "''")),
         Value::Date(_) => format!("date '{}'", text(value)),
+        Value::Timestamp(_) => format!("'{}'", text(value)),
         _ => text(value),
     }
 }

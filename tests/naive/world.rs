@@ -11,8 +11,7 @@ use ashlar_cube::arrow::array::{
 };
 use ashlar_cube::{ColumnType, Cube, Engine, EngineBuilder, Value};
 
-use super::{Expr, Field, Key, Row, Scope, Sorted};
-use crate::check::date;
+use super::{Expr, Field, Key, Row, Scope, Sorted, calendar};
 
 #[derive(Debug, Clone)]
 pub struct World {
@@ -71,6 +70,11 @@ impl World {
             facts.iter_mut().for_each(|fact| fact.push(level.value(fact)));
         }
         facts
+    }
+
+    /// The length of a row of [`Self::facts`].
+    pub fn width(&self) -> usize {
+        self.tables().map(|table| table.columns.len()).sum::<usize>() + self.levels().count()
     }
 
     /// The column or level called `name`.
@@ -134,17 +138,9 @@ impl World {
 
 impl Level {
     fn value(&self, fact: &Row) -> Value {
-        let field = match &self.source {
-            Source::Expression(from) => return from.evaluate(Scope::Fact(fact)).expect("no level overflows"),
-            Source::PartOf(field) => field,
-        };
-        let Value::Date(days) = fact[field.place] else { return Value::Null };
-        match self.name {
-            "year" => date(days).year().into(),
-            "quarter" => ((date(days).month() + 2) / 3).into(),
-            "month" => date(days).month().into(),
-            "day" => date(days).day().into(),
-            other => panic!("the twin has no date part `{other}`"),
+        match &self.source {
+            Source::Expression(from) => from.evaluate(Scope::Fact(fact)).expect("no level overflows"),
+            Source::PartOf(date) => calendar::part(&fact[date.place], self.name),
         }
     }
 }
