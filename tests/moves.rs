@@ -104,6 +104,21 @@ fn a_condition_on_the_date_is_held_within_the_month_that_it_moves_to() {
 }
 
 #[test]
+fn unfiltered_takes_the_date_column_for_part_of_its_calendar() {
+    let query = total(["unfiltered(lent, calendar) as ever"]).filter("lent_on > '2024-04-01' and desk = 'front'");
+    LIBRARY.check(query, "ever \n 311");
+}
+
+#[test]
+fn across_several_levels_the_first_named_decides_the_order() {
+    let measures = ["across(last(lent), desk, wing) as by_desk", "across(first(lent), desk, year) as by_desk_too"];
+    LIBRARY.check(
+        total(measures).measures(["across(first(lent), year, desk) as by_year"]),
+        "by_desk, by_desk_too, by_year \n 310, 22, 1",
+    );
+}
+
+#[test]
 fn a_condition_on_months_follows_a_shift_by_quarters() {
     LIBRARY.check(
         by(["quarter"]).filter("month = 4").measures(["lent", "shift(lent, quarter, -1) as january"]),

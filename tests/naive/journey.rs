@@ -120,11 +120,10 @@ impl Traveller<'_> {
                 }
             }
             Move::Unfiltered(axes) => {
-                let has = |axis: usize, place| {
-                    space.axes[axis].levels.iter().chain(&space.axes[axis].date).any(|field| field.place == place)
-                };
-                let covered = |&place: &usize| axes.is_empty() || axes.iter().any(|&axis| has(axis, place));
-                here = here.without(|it| !it.is_default_slice && it.mentions.iter().all(covered));
+                let covered = |&place: &usize| space.level_at(place).is_some_and(|level| axes.contains(&level.axis));
+                let on_date = |it: &Condition| axes.iter().any(|&axis| it.is_on_date_of(space, axis));
+                let lifted = |it: &Condition| axes.is_empty() || it.mentions.iter().all(covered) || on_date(it);
+                here = here.without(|it| !it.is_default_slice && lifted(it));
             }
             Move::At(level, value) => {
                 here = here.without(|it| it.mentions.iter().all(|&place| place == space.field(*level).place));
