@@ -10,7 +10,7 @@ use super::Execution;
 use super::summary::summarise;
 use super::values::spread;
 use crate::Result;
-use crate::cube::{NONE, Points, present, select};
+use crate::cube::{Attribute, NONE, Points, present, select};
 use crate::plan::{Among, Call, Derivation, Frame, Step, Summary, Term};
 use crate::store::values::ranks;
 
@@ -52,7 +52,7 @@ impl Execution<'_> {
                 Prepared { readings: vec![(*to, self.keep(targets)?)], operator: Operator::Copy, places }
             }
             Derivation::Window(window) => self.window(call, &points, from, window)?,
-            Derivation::Across { beneath, summary } => self.across(&points, from, *beneath, *summary)?,
+            Derivation::Across { beneath, summary, order } => self.across(&points, from, *beneath, *summary, order)?,
             Derivation::Rank { rivals, key } => {
                 let parents: Vec<_> =
                     from.keys.iter().filter_map(|&own| if own == *key { own.parent() } else { Some(own) }).collect();
@@ -74,11 +74,24 @@ impl Execution<'_> {
         Ok(())
     }
 
-    fn across(&mut self, points: &Points, from: &Frame, beneath: Among, summary: Summary) -> Result<Prepared> {
+    fn across(
+        &mut self,
+        points: &Points,
+        from: &Frame,
+        beneath: Among,
+        summary: Summary,
+        order: &[Attribute],
+    ) -> Result<Prepared> {
         let all = self.in_member_order(beneath.retrieval)?;
         let _scratch = self.view.budget.reserve(all.len * (32 + 8 * all.codes.len()))?;
         let owners = self.project(&all, &self.plan.frames[beneath.frame], &from.keys)?.places_in(points);
         let mut rows = present(&owners);
+        if order.len() > 1 && matches!(summary, Summary::First | Summary::Last) {
+            let frame = &self.plan.frames[beneath.frame];
+            for key in order.iter().rev().filter_map(|&level| frame.key_beside(level)) {
+                rows.sort_by_key(|&row| all.codes[key][row as usize]);
+            }
+        }
         rows.sort_by_key(|&row| owners[row as usize]);
         let mut windows = vec![0..0; points.len];
         rows.iter().for_each(|&row| windows[owners[row as usize] as usize].end += 1);

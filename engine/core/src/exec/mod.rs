@@ -96,6 +96,10 @@ impl<'a> Execution<'a> {
         plan.order[derived..].iter().try_for_each(|&number| self.retrieve(number))?;
         plan.order[derived..].iter().rev().try_for_each(|&number| self.derive(number))?;
 
+        let mut counts: Vec<_> = plan.order.iter().zip(self.stats.retrievals.drain(..)).collect();
+        counts.sort_unstable_by_key(|&(number, _)| number);
+        self.stats.retrievals.extend(counts.into_iter().map(|(_, count)| count));
+
         let mut groupings = Vec::new();
         for (frame, points) in shown {
             let mut reader = self.reader(frame, &points);

@@ -42,7 +42,9 @@ impl Planner<'_> {
             }
             Function::Unfiltered(hierarchies) => {
                 to.conditions.retain(|it| {
-                    it.is_slice || !it.is_only_on(|level| hierarchies.is_empty() || named(hierarchies, level))
+                    let on_levels = it.is_only_on(|level| hierarchies.is_empty() || named(hierarchies, level));
+                    let on_date = hierarchies.iter().any(|&hierarchy| cube.date_in(it, hierarchy).is_some());
+                    it.is_slice || !(on_levels || on_date)
                 });
                 (None, Motion::Stay)
             }
@@ -61,7 +63,7 @@ impl Planner<'_> {
             Function::Across(summary, levels) => {
                 levels.iter().for_each(|&level| deepen(&mut to, level));
                 let (beneath, reads) = self.among(call, to)?;
-                return Ok((Derivation::Across { beneath, summary: *summary }, reads));
+                return Ok((Derivation::Across { beneath, summary: *summary, order: levels.clone() }, reads));
             }
             Function::Rank(hierarchy) => {
                 let Some(key) = to.key_beside(*hierarchy).map(|key| to.keys[key]) else { return Ok(NOWHERE) };

@@ -106,6 +106,8 @@ pub(crate) enum Derivation {
     Across {
         beneath: Among,
         summary: Summary,
+        /// The keys that decide which of them is first, as the call names them.
+        order: Vec<Attribute>,
     },
     /// The measure's rank among those `rivals` that differ only in the last level of `key`.
     Rank {
