@@ -177,6 +177,12 @@ fn with_no_facts_the_grand_total_still_has_its_row() {
 }
 
 #[test]
+fn the_median_of_a_lone_null_is_null() {
+    let query = total(["across(median(nullif(lent, 1)), year) as middle"]).filter("year = 2023");
+    LIBRARY.check(query, "middle \n null");
+}
+
+#[test]
 fn steps_and_widths_may_be_parameters_and_of_any_size() {
     let measures = ["shift(lent, year, $n) as far", "moving(sum(lent), calendar, 9223372036854775807) as wide"];
     for n in [i64::MIN, i64::MAX] {

@@ -124,7 +124,8 @@ impl Windows<'_> {
     fn quantiles(&self, floats: &Float64Array, p: f64) -> Result<Float64Array> {
         let order = ranks(floats)?;
         let mut by_rank = vec![0.0; order.len()];
-        order.iter().zip(floats.values()).for_each(|(&rank, &value)| by_rank[rank as usize] = value);
+        let ranked = order.iter().zip(floats).filter_map(|(&rank, value)| Some((rank as usize, value?)));
+        ranked.for_each(|(rank, value)| by_rank[rank] = value);
         let mut counts = Counts { tree: vec![0; order.len() + 1], total: 0 };
         let add = |counts: &mut Counts, rows: Range<usize>, change| {
             rows.filter(|&row| floats.is_valid(row)).for_each(|row| counts.add(order[row] as usize, change));
