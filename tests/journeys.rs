@@ -1,18 +1,18 @@
 //! Random nestings of the functions that move through a cube have the naive twin's values, and exact verdicts.
 
 use ashlar_cube::LocationLimit::{Intermediate, Transient};
-use ashlar_cube::{GetAggregatesQuery, Outcome, Session, SetBy, Stats};
+use ashlar_cube::{GetAggregatesQuery, Outcome, Session, SetBy, Stats, Value};
 use fastrand::Rng;
 
 use crate::check::{Setting, rows, text};
 use crate::generate::{for_each_seed, journey, space, targets};
 use crate::limits::{limited, verdict};
-use crate::naive::{Row, Space};
+use crate::naive::{Journey, Row, Space};
 use crate::properties::{OnPanic, same};
 
 #[test]
 fn over_the_facts() {
-    for_each_seed(18, |seed, rng| ask(&space(seed, rng), seed, rng));
+    for_each_seed(12, |seed, rng| ask(&space(seed, rng), seed, rng));
 }
 
 #[test]
@@ -28,11 +28,24 @@ fn ask(space: &Space, seed: usize, rng: &mut Rng) {
     let setting = Setting::each_strategy(seed / 4, &[None, Some(7)])[seed % 4];
     let session = setting.open(space.builder()).session();
     for _ in 0..16 {
-        let journey = journey(rng, space);
+        let (journey, wanted) = telling_journey(rng, space);
         let query = journey.query(space);
         let _note = OnPanic(format!("under {setting:?}: {query:?}"));
-        assert_agrees(&session, &query, &journey.rows(space));
+        assert_agrees(&session, &query, &wanted);
     }
+}
+
+/// A journey and its rows. Half of all nestings are null everywhere, which tests little, so those get two more tries.
+fn telling_journey(rng: &mut Rng, space: &Space) -> (Journey, Vec<Row>) {
+    let mut draw = || {
+        let journey = journey(rng, space);
+        let rows = journey.rows(space);
+        (journey, rows)
+    };
+    let has_value = |(journey, rows): &(Journey, Vec<Row>)| {
+        rows.iter().any(|row| row[row.len() - 1 - usize::from(journey.subtotals)] != Value::Null)
+    };
+    (0..2).map(|_| draw()).find(has_value).unwrap_or_else(draw)
 }
 
 /// The engine gives these rows, within the bounds that it foretold, and passes at exactly the sizes that it reports.
