@@ -32,7 +32,6 @@ pub(crate) fn unknown(kind: &str, name: &str, known: impl IntoIterator<Item = im
 
 /// `text`, cut short if it would swamp a message.
 pub(crate) fn excerpt(text: &str) -> String {
-    let text = text.trim();
     text.char_indices().nth(120).map_or_else(|| text.into(), |(end, _)| format!("{}…", &text[..end]))
 }
 

@@ -56,17 +56,15 @@ impl View<'_> {
         Segment::concat(&[segment], Some(&sorted_order(&keys, self.budget)?), self.budget)
     }
 
-    /// Slices first, since a query reads one. Then the levels that have others beneath them, top down, since sorting by
-    /// one also narrows all of those. Last the leaves, the smallest first.
+    /// Slices first, since a query reads one. Then the hierarchies top down, side by side, since sorting by a level also
+    /// narrows all those beneath it. Last the lone levels, the smallest first.
     fn sort_levels(&self, segment: &Segment) -> Result<Vec<Attribute>> {
         let mut ranked = Vec::new();
         for hierarchy in &self.cube.hierarchies {
             for (level, path) in hierarchy.attributes().zip(&hierarchy.paths) {
-                let is_leaf = level.depth() + 1 == hierarchy.paths.len();
                 let rank = match level.depth() {
                     0 if hierarchy.definition.slicing => (0, 0),
-                    0 if is_leaf => (2, self.coded(FACTS, segment, path)?.reached.len()),
-                    _ if is_leaf && std::env::var_os("OLD").is_some() => (3, level.depth()),
+                    0 if hierarchy.paths.len() == 1 => (2, self.coded(FACTS, segment, path)?.reached.len()),
                     depth => (1, depth),
                 };
                 ranked.push((rank, level));

@@ -36,6 +36,7 @@ use ashlar_kernel::Pool;
 use self::block::Block;
 use self::evidence::Survey;
 use self::paths::{Format, TextFormat};
+use crate::names::excerpt;
 use crate::{Error, Result};
 
 pub(crate) use self::convert::{conform, row_number};
@@ -139,15 +140,6 @@ fn data(message: impl Display) -> Error {
 
 fn bad_setting(table: &TableDefinition, setting: &str, message: impl Into<String>) -> Error {
     ModelError::new(&["tables", &table.name, setting], message).into()
-}
-
-/// A value as a message shows it.
-fn excerpt(text: &str) -> String {
-    const MAX_CHARS: usize = 80;
-    match text.char_indices().nth(MAX_CHARS) {
-        Some((end, _)) => format!("{}…", &text[..end]),
-        None => text.into(),
-    }
 }
 
 /// Names as a message lists them.
