@@ -21,7 +21,8 @@ const FILES: &[(&str, &str)] = &[
 
 fn model(farm: &str) -> String {
     format!(
-        "tables = {{ picked.source = 'picked.csv', sold.source = 'sold.csv' }}
+        "tables.picked.source = 'picked.csv'
+         tables.sold.source = 'sold.csv'
          [cubes.picked]
          single_level_dimensions = ['fruit', 'row']
          dimensions.time.calendar = {{ date = 'day', levels = ['year', 'month'] }}
@@ -161,4 +162,57 @@ fn query(survey: &Survey, parts: &[Part]) -> GetAggregatesQuery {
     };
     query.filter = survey.conditions.iter().map(any).reduce(Filter::and);
     query
+}
+
+/// A farm whose crew has no calendar, and has measures of its own that use functions.
+static CREWED: LazyLock<Fixture> = LazyLock::new(|| {
+    let crew = "combine = ['picked', 'crew']
+        [tables.crew]
+        source = 'crew.csv'
+        [cubes.crew]
+        single_level_dimensions = ['fruit']
+        measures = { hands = 'sum(hands)', place = 'rank(hands, fruit)', kinds = 'across(count(1), fruit)' }";
+    Fixture::new(&model(crew), &[FILES, &[("crew.csv", "fruit, hands \n fig, 3 \n lime, 5")]].concat())
+});
+
+#[test]
+fn a_part_is_the_same_at_any_member_of_a_hierarchy_that_it_lacks() {
+    let measures =
+        ["shift(place, month, -1) as place_before", "shift(across(sum(hands), fruit), month, -1) as hands_before"];
+    CREWED.check(
+        farm(["month", "fruit"]).measures(measures).filter("month = 2"),
+        "year, month, fruit, place_before, hands_before
+         2024, 2,     fig,   2,            3
+         2024, 2,     lime,  1,            5",
+    );
+}
+
+#[test]
+fn a_parts_own_measure_reads_that_part_alone() {
+    CREWED.check(farm([]).measures(["kinds"]), "kinds \n 2");
+    CREWED.check(farm(["fruit"]).measures(["kinds"]), "fruit, kinds \n fig, 1 \n lime, 1");
+}
+
+#[test]
+fn unfiltered_keeps_a_level_that_at_holds() {
+    FARM.check(farm([]).measures(["at(unfiltered(crop), month, 2) as it"]).filter("fruit = 'fig'"), "it \n 6");
+}
+
+#[test]
+fn holding_a_level_where_the_filter_does_retrieves_no_more_facts() {
+    let query =
+        GetAggregatesQuery::new("picked").by(["fruit"]).measures(["crop", "at(crop, row, 1) as it"]).filter("row = 1");
+    assert_eq!(FARM.engine().session().execute(&query).unwrap().stats().locations, 4);
+}
+
+#[test]
+fn a_limit_error_names_the_conditions_that_a_function_looks_past() {
+    let query =
+        GetAggregatesQuery::new("picked").by(["month"]).measures(["shift(crop, month, -1)"]).filter("month = 2");
+    let limit = ashlar_cube::QueriesResultLimit::with_limit(1, 10);
+    assert_error(
+        &FARM.engine().session().execute(&query.with_context_value(limit)).unwrap_err(),
+        "result_size",
+        &["past `month = 2`"],
+    );
 }

@@ -169,3 +169,23 @@ fn there_is_no_limit_until_one_is_set() {
     assert_eq!(verdict(&session, &by(["id"])), Err((Intermediate, 100_000, SetBy::Session)));
     assert_eq!(verdict(&session, &by(["id"]).filter("amount <> 77")), Ok(100_000));
 }
+
+#[test]
+fn a_limit_of_over_a_million_is_exact_too() {
+    const FACTS: u64 = 1_200_000;
+    let tuning = ashlar_cube::Tuning { strategy: Some(ashlar_cube::Strategy::Partitioned), ..Default::default() };
+    let session = crate::probe::numbers(FACTS as usize).with_tuning(tuning).open().unwrap().session();
+    let rows = |limit| {
+        let query = crate::check::by(["id"]).filter("amount % 100 <> 0");
+        let limit = ashlar_cube::QueriesResultLimit::with_limit(limit, u64::MAX);
+        session
+            .execute(&query.with_context_value(limit))
+            .map(|cells| cells.row_count() as u64)
+            .map_err(|error| error.kind())
+    };
+    let locations = FACTS - FACTS / 100;
+    assert_eq!(
+        [rows(locations), rows(locations - 1), rows(1 << 20)],
+        [Ok(locations), Err("result_size"), Err("result_size")]
+    );
+}

@@ -65,8 +65,7 @@ impl Journey {
                 by.push(top);
             } else {
                 let last = || space.axes[top.axis].steps[1].last().map(|path| path[0].0.clone());
-                let mut slice = Condition::holding(space, top, &slicing.default.clone().or_else(last).into());
-                slice.is_default_slice = true;
+                let slice = Condition::holding(space, top, &slicing.default.clone().or_else(last).into());
                 conditions.push(slice);
             }
         }
@@ -123,7 +122,7 @@ impl Traveller<'_> {
                 let covered = |&place: &usize| space.level_at(place).is_some_and(|level| axes.contains(&level.axis));
                 let on_date = |it: &Condition| axes.iter().any(|&axis| it.is_on_date_of(space, axis));
                 let lifted = |it: &Condition| axes.is_empty() || it.mentions.iter().all(covered) || on_date(it);
-                here = here.without(|it| !it.is_default_slice && lifted(it));
+                here = here.without(|it| !it.is_held && lifted(it));
             }
             Move::At(level, value) => {
                 here = here.without(|it| it.mentions.iter().all(|&place| place == space.field(*level).place));

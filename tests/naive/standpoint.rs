@@ -18,8 +18,8 @@ pub struct Condition {
     test: std::rc::Rc<(String, Expr)>,
     /// The places in a fact that it mentions.
     pub mentions: BTreeSet<usize>,
-    /// Whether it picks the slice that the query left open.
-    pub is_default_slice: bool,
+    /// Whether it stands for a part of the location: the default slice, or a level that `at` holds.
+    pub is_held: bool,
     /// The calendar's shifts that it has moved with, the outermost first.
     shifts: Vec<(LevelAt, i64)>,
 }
@@ -91,12 +91,15 @@ impl Standpoint {
 impl Condition {
     pub fn new(test: Expr) -> Self {
         let (mentions, test) = (mentions(&test), (test.to_string(), test).into());
-        Self { test, mentions, is_default_slice: false, shifts: Vec::new() }
+        Self { test, mentions, is_held: false, shifts: Vec::new() }
     }
 
     /// Holds a level to a value.
     pub fn holding(space: &Space, level: LevelAt, value: &Value) -> Self {
-        Self::new(Expr::Field(space.field(level)).binary(Operator::Equal, Expr::Constant(value.clone())))
+        Self {
+            is_held: true,
+            ..Self::new(Expr::Field(space.field(level)).binary(Operator::Equal, Expr::Constant(value.clone())))
+        }
     }
 
     /// The deepest level that it mentions, if it mentions only levels of this hierarchy.
@@ -133,7 +136,7 @@ impl Condition {
     }
 
     fn identity(&self) -> (&str, bool, &[(LevelAt, i64)]) {
-        (&self.test.0, self.is_default_slice, &self.shifts)
+        (&self.test.0, self.is_held, &self.shifts)
     }
 }
 

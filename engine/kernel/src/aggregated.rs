@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use crate::accumulator::{Bitmaps, Extremes, MomentSums, NO_GROUP, Nothing, Pairs, Sums, Total, Values};
 use crate::key::Layout;
 use crate::rank::rank_words;
+use crate::removed::rows_of;
 use crate::{Accumulator, Budget, Digit, Moments, Quantile, Reservation, Stop, Zone};
 
 /// Locations and their sealed states.
@@ -29,8 +30,6 @@ pub struct Regrouping<'a> {
 /// Some locations and their states.
 pub(crate) struct Piece {
     pub words: Vec<Vec<u64>>,
-    /// The number of states, if they are indexed by key. Otherwise there is one for each location, in the same order.
-    pub slots: Option<usize>,
     pub states: Vec<Box<dyn Accumulator>>,
     pub reservation: Reservation,
 }
@@ -52,15 +51,28 @@ impl Piece {
     fn targets<'a>(&self, kept: Option<&[bool]>, ranks: &mut &'a [u32]) -> Cow<'a, [u32]> {
         let count = kept.map_or(self.len(), |kept| kept.iter().filter(|&&kept| kept).count());
         let ranks = ranks.split_off(..count).expect("each key has a rank");
-        let mut targets = match (self.slots, kept) {
-            (None, None) => return ranks.into(),
-            (slots, _) => vec![NO_GROUP; slots.unwrap_or(self.len())],
-        };
-        let locations = (0..self.len()).filter(|&location| kept.is_none_or(|kept| kept[location]));
-        for (location, &rank) in locations.zip(ranks) {
-            targets[if self.slots.is_some() { self.words[0][location] as usize } else { location }] = rank;
-        }
-        targets.into()
+        let Some(kept) = kept else { return ranks.into() };
+        let mut ranks = ranks.iter().copied();
+        kept.iter().map(|&kept| kept.then(|| ranks.next()).flatten().unwrap_or(NO_GROUP)).collect()
+    }
+
+    /// Merges pieces whose states are indexed by key, and so are in key order already, and leaves out the unreached.
+    pub(crate) fn merge_slots(
+        pieces: &[Self],
+        slots: usize,
+        max_locations: u64,
+        budget: &Budget,
+    ) -> Result<Self, Stop> {
+        let reservation = budget.reserve(slots * 12)?;
+        let mut reached = vec![0u64; slots.div_ceil(64)];
+        pieces.iter().flat_map(|piece| &piece.words[0]).for_each(|&key| reached[key as usize / 64] |= 1 << (key % 64));
+        let (mut keys, mut targets) = (Vec::new(), vec![NO_GROUP; slots]);
+        rows_of(&reached).for_each(|key| {
+            targets[key] = keys.len() as u32;
+            keys.push(key as u64);
+        });
+        let sources: Vec<_> = pieces.iter().map(|piece| (piece, Cow::from(&targets))).collect();
+        Self::gather(&sources, vec![keys], reservation, max_locations, budget)
     }
 
     /// Merges the states of `pieces` into one piece in key order. `words` has the new key of each location that is kept.
@@ -72,26 +84,37 @@ impl Piece {
     ) -> Result<Self, Stop> {
         let reservation = budget.reserve(words[0].len() * (24 + 8 * words.len()))?;
         let (ranks, words) = rank_words(words);
+        let mut rest = &ranks[..];
+        let sources: Vec<_> = pieces.iter().map(|&(piece, kept)| (piece, piece.targets(kept, &mut rest))).collect();
+        Self::gather(&sources, words, reservation, max_locations, budget)
+    }
+
+    /// The piece of the locations `words`, into which each source's states go to their targets.
+    fn gather(
+        sources: &[(&Self, Cow<[u32]>)],
+        words: Vec<Vec<u64>>,
+        reservation: Reservation,
+        max_locations: u64,
+        budget: &Budget,
+    ) -> Result<Self, Stop> {
         if words[0].len() as u64 > max_locations {
             return Err(budget.stop(Stop::Locations));
         }
-        let mut rest = &ranks[..];
-        let targets: Vec<_> = pieces.iter().map(|(piece, kept)| piece.targets(*kept, &mut rest)).collect();
         let merge = |index: usize| {
-            let mut merged = pieces[0].0.states[index].empty();
+            let mut merged = sources[0].0.states[index].empty();
             merged.grow(words[0].len());
-            for ((piece, _), to) in pieces.iter().zip(&targets) {
+            for (piece, targets) in sources {
                 budget.check()?;
-                merged.merge(&*piece.states[index], to)?;
+                merged.merge(&*piece.states[index], targets)?;
             }
             Ok(merged)
         };
-        let count = pieces[0].0.states.len();
-        let states = match ranks.len() < crate::PAGE_ROWS {
+        let count = sources[0].0.states.len();
+        let states = match sources.iter().map(|(piece, _)| piece.len()).sum::<usize>() < crate::PAGE_ROWS {
             true => (0..count).map(merge).collect::<Result<_, _>>()?,
             false => budget.map(count, merge)?,
         };
-        Self { words, slots: None, states, reservation }.sealed()
+        Self { words, states, reservation }.sealed()
     }
 }
 

@@ -44,30 +44,49 @@ impl View<'_> {
 
     /// For a path that lies wholly beyond one join: codes the joined table, and carries the codes over.
     fn code_through(&self, join: usize, segment: &Segment, path: &Path) -> Result<Coded> {
-        let (level, keys, matches) =
-            (self.level_of(join, path)?, self.foreign_keys(join, segment)?, self.matches(join, segment)?);
+        let (keys, codes) = (self.foreign_keys(join, segment)?, self.codes_by_key(join, segment, path)?);
+        Coded::new(self.level_of(join, path)?.members.clone(), &keys.basis, &keys.distinct, &codes, self.budget)
+    }
+
+    /// The code of such a path for each distinct foreign key of a segment.
+    fn codes_by_key(&self, join: usize, segment: &Segment, path: &Path) -> Result<Vec<u32>> {
+        let (level, matches) = (self.level_of(join, path)?, self.matches(join, segment)?);
         let codes = self.budget.tabulate(matches.len(), |at| {
             let (part, row) = (&level.parts[matches[at].0 as usize], matches[at].1 as usize);
             let code = part.coded.codes.get(row).expect("null is a member, with a code");
             part.map.as_ref().map_or(code as u32, |map| map[code as usize])
         })?;
-        Coded::new(level.members.clone(), &keys.basis, &keys.distinct, &codes, self.budget)
+        Ok(codes)
     }
 
     /// For any other path: finds a column that decides the member, and evaluates one row for each of its values.
     fn code_here(&self, source: usize, segment: &Segment, path: &Path) -> Result<Coded> {
-        let parent = path.parent.as_ref().map(|parent| self.coded(source, segment, parent)).transpose()?;
         let basis = self.basis(source, segment, path)?;
-        let distinct = Distinct::of(&basis, self.budget)?;
+        // Beneath a joined table's levels there is often its foreign key, whose parents need no pass over the rows.
+        let join = path.parent.as_ref().and_then(|parent| self.cube.join_before(source, parent));
+        let keys =
+            join.map(|join| self.foreign_keys(join, segment)).transpose()?.filter(|it| Arc::ptr_eq(&it.basis, &basis));
+        let distinct = match &keys {
+            Some(keys) => &keys.distinct,
+            None => &Distinct::of(&basis, self.budget)?,
+        };
         let rows = distinct.rows();
-        let parents = match parent {
-            Some(parent) => parent.codes.gather(rows).values.into_iter().map(|code| code as u32).collect(),
-            None => vec![0; rows.len()],
+        let parents = match (&path.parent, join.filter(|_| keys.is_some())) {
+            (Some(parent), Some(join)) => self.codes_by_key(join, segment, parent)?,
+            (Some(parent), None) => self
+                .coded(source, segment, parent)?
+                .codes
+                .gather(rows)
+                .values
+                .into_iter()
+                .map(|code| code as u32)
+                .collect(),
+            (None, _) => vec![0; rows.len()],
         };
         let evaluate = |scalar| self.evaluate(source, segment, scalar, rows, path);
         let (values, sort_keys) = (evaluate(&path.value)?, path.sort_by.as_ref().map(evaluate).transpose()?);
         let (members, codes) = Members::gather(&parents, &values, sort_keys.as_deref())?;
-        Coded::new(Arc::new(members), &basis, &distinct, &codes, self.budget)
+        Coded::new(Arc::new(members), &basis, distinct, &codes, self.budget)
     }
 
     /// A column in which equal rows have the same member and the same sort key.

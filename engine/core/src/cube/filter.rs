@@ -28,8 +28,8 @@ pub(crate) struct Condition {
     pub test: Scalar<Attribute>,
     /// The levels and columns that the text names.
     pub mentions: Vec<Attribute>,
-    /// Whether it is what keeps a slicing hierarchy from being summed across.
-    pub is_slice: bool,
+    /// Whether it stands for a part of the location, as the default slice does, so that `unfiltered` keeps it.
+    pub is_held: bool,
 }
 
 impl Condition {
@@ -55,7 +55,7 @@ impl Condition {
                 other => other,
             });
             let test = test.map_err(|it| it.within(format_args!("in `{text}`")))?;
-            Ok(Arc::new(Self { text, test, mentions: scope.mentioned, is_slice: false }))
+            Ok(Arc::new(Self { text, test, mentions: scope.mentioned, is_held: false }))
         };
         expr::conjuncts(expr::parse(filter)?).into_iter().map(bind).collect()
     }

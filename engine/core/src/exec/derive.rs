@@ -54,13 +54,14 @@ impl Execution<'_> {
             Derivation::Window(window) => self.window(call, &points, from, window)?,
             Derivation::Across { beneath, summary, order } => self.across(&points, from, *beneath, *summary, order)?,
             Derivation::Rank { rivals, key } => {
+                let among = &plan.frames[rivals.frame];
                 let parents: Vec<_> =
-                    from.keys.iter().filter_map(|&own| if own == *key { own.parent() } else { Some(own) }).collect();
+                    among.keys.iter().filter_map(|&own| if own == *key { own.parent() } else { Some(own) }).collect();
                 let (families, own) = self.project(&points, from, &parents)?.distinct();
                 let all = self.held[rivals.retrieval].points.clone();
-                let theirs = self.project(&all, from, &parents)?.places_in(&families);
+                let theirs = self.project(&all, among, &parents)?.places_in(&families);
                 let kept = present(&theirs);
-                let readings = vec![(frame, self.subset(&all, &kept)?), (frame, points.clone())];
+                let readings = vec![(rivals.frame, self.subset(&all, &kept)?), (frame, points.clone())];
                 Prepared {
                     readings,
                     operator: Operator::Rank([select(&theirs, &kept), own].concat()),
@@ -84,27 +85,27 @@ impl Execution<'_> {
     ) -> Result<Prepared> {
         let all = self.in_member_order(beneath.retrieval)?;
         let _scratch = self.view.budget.reserve(all.len * (32 + 8 * all.codes.len()))?;
-        let owners = self.project(&all, &self.plan.frames[beneath.frame], &from.keys)?.places_in(points);
+        let frame = &self.plan.frames[beneath.frame];
+        let shared: Vec<_> = from.keys.iter().copied().filter(|&key| frame.key_beside(key).is_some()).collect();
+        let (points, places) = self.project(points, from, &shared)?.distinct();
+        let owners = self.project(&all, frame, &shared)?.places_in(&points);
         let mut rows = present(&owners);
         if order.len() > 1 && matches!(summary, Summary::First | Summary::Last) {
-            let frame = &self.plan.frames[beneath.frame];
             for key in order.iter().rev().filter_map(|&level| frame.key_beside(level)) {
                 rows.sort_by_key(|&row| all.codes[key][row as usize]);
             }
         }
         rows.sort_by_key(|&row| owners[row as usize]);
         let mut windows = vec![0..0; points.len];
-        rows.iter().for_each(|&row| windows[owners[row as usize] as usize].end += 1);
+        for run in rows.chunk_by(|&a, &b| owners[a as usize] == owners[b as usize]) {
+            windows[owners[run[0] as usize] as usize].end = run.len() as u32;
+        }
         windows.iter_mut().fold(0, |start, window| {
             *window = start..start + window.end;
             window.end
         });
         let readings = vec![(beneath.frame, self.subset(&all, &rows)?)];
-        Ok(Prepared {
-            readings,
-            operator: Operator::Summarise(summary, windows),
-            places: (0..points.len as u32).collect(),
-        })
+        Ok(Prepared { readings, operator: Operator::Summarise(summary, windows), places })
     }
 
     /// Some rows of a set of locations. If they are all of them in order it is the same set, and needs no matching up.

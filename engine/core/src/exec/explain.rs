@@ -1,11 +1,16 @@
 //! Tells people about a plan: all of it for `explain`, and one retrieval when it breaks a limit.
 
+use std::sync::Arc;
+
 use super::limits::Room;
 use super::{Execution, request};
 use crate::cube::{Attribute, View};
-use crate::plan::{Scan, Step};
+use crate::plan::{Origin, Scan, Step};
 use crate::render::Count;
-use crate::{Error, Explanation, LocationLimit, PlannedRetrieval, Result, RetrievalKind, RetrievalResultSizeError};
+use crate::{
+    Error, Explanation, LevelSize, LocationLimit, Outcome, PlannedRetrieval, Result, RetrievalKind,
+    RetrievalResultSizeError,
+};
 
 impl Execution<'_> {
     pub fn explain(&self) -> Result<Explanation> {
@@ -44,8 +49,17 @@ impl Execution<'_> {
                     Count(query.groupings.len() as u64)
                 ));
             }
+            let own = &self.plan.frames[self.plan.retrievals[number].frame].conditions;
+            let lifted = query.conditions.iter().filter(|condition| !own.iter().any(|own| Arc::ptr_eq(own, condition)));
+            let lifted: Vec<_> = lifted.map(|condition| format!("`{}`", condition.text)).collect();
             match query.top.is_some() || query.having.is_some() {
                 _ if levels.is_empty() => {}
+                _ if !lifted.is_empty() => {
+                    advice.push(format!(
+                        "narrow the filter elsewhere, since this retrieval looks past {}",
+                        lifted.join(" and ")
+                    ));
+                }
                 true => advice
                     .push("narrow the filter; `top` and `having` don't help, since they come after the count".into()),
                 false => advice.push("narrow the filter".into()),
@@ -78,12 +92,19 @@ impl Execution<'_> {
     /// Why a retrieval may be larger than the result.
     fn why(&self, number: usize, bounds: &[u64]) -> Option<String> {
         let retrieval = &self.plan.retrievals[number];
-        let rows = Count(self.plan.rows.iter().fold(0u64, |sum, &(_, rows)| sum.saturating_add(bounds[rows])));
+        let size = |&(_, rows): &(usize, usize)| match self.outcomes[rows] {
+            Outcome::Done { locations, .. } => locations,
+            _ => bounds[rows],
+        };
+        let rows = Count(self.plan.rows.iter().map(size).fold(0, u64::saturating_add)).of("row");
         Some(match (&retrieval.called_by, retrieval.kind()) {
             (Some(call), _) => format!(
-                "the result has at most {rows} rows, but to work them out `{}` reads all of these locations",
+                "the result has at most {rows}, but to work them out `{}` reads all of these locations",
                 call.text
             ),
+            _ if matches!(retrieval.step, Step::Unite) => {
+                "the rows are those of all the parts that the measures use".into()
+            }
             (_, RetrievalKind::Table) => "a measure table's locations count even where no fact gives them a row".into(),
             (_, RetrievalKind::Replicated) => {
                 "a part's values are repeated for every member of the hierarchies that it lacks".into()
@@ -97,7 +118,7 @@ impl Execution<'_> {
         let keys = &self.plan.frames[self.plan.retrievals[number].frame].keys;
         let mut sizes = keys.iter().map(|&key| Ok((view.size(key)?, key))).collect::<Result<Vec<_>>>()?;
         sizes.sort_by_key(|(size, _)| std::cmp::Reverse(size.members));
-        let advise = |(size, key): (crate::LevelSize, Attribute)| {
+        let advise = |(size, key): (LevelSize, Attribute)| {
             let shown = self.plan.query.axes.iter().any(|axis| axis.decides(key));
             Ok(match (key.parent(), shown) {
                 (Some(parent), true) => format!("group by {} instead of {}", view.size(parent)?, size.name),
@@ -121,7 +142,7 @@ impl Execution<'_> {
         let retrieval = &self.plan.retrievals[number];
         Ok(PlannedRetrieval {
             kind: retrieval.kind(),
-            levels: self.levels(number).map(|level| view.size(level)).collect::<Result<_>>()?,
+            levels: self.sizes(number, view)?,
             conditions: self.plan.frames[retrieval.frame]
                 .conditions
                 .iter()
@@ -138,6 +159,19 @@ impl Execution<'_> {
             rollup: false,
             outcome: self.outcomes[number],
         })
+    }
+
+    /// A retrieval's levels with their member counts, which for a measure table are those of its own columns.
+    fn sizes(&self, number: usize, view: &View) -> Result<Vec<LevelSize>> {
+        let mut sizes = self.levels(number).map(|level| view.size(level)).collect::<Result<Vec<_>>>()?;
+        if let Step::Scan(Scan { origin: Origin { part, table: Some(table) }, own, .. }) =
+            &self.plan.retrievals[number].step
+        {
+            for (size, &column) in sizes.iter_mut().zip(&own.keys) {
+                size.members = view.part(*part).measure_table(*table).size(column)?.members;
+            }
+        }
+        Ok(sizes)
     }
 
     fn by_rollup(&self, number: usize, view: &View) -> Result<bool> {

@@ -112,7 +112,7 @@ impl Windows<'_> {
                 front.clear();
                 (start..split).rev().for_each(|row| front.push(join(item(row), front.last().copied().flatten())));
             }
-            back = (end..wanted_end).map(item).fold(back, join);
+            back = join(back, (end..wanted_end).filter_map(item).reduce(&combine));
             end = wanted_end;
             let window = join(if start < split { front[split - 1 - start] } else { None }, back);
             join(window, self.extras.and_then(|first| item(first + index)))

@@ -44,7 +44,7 @@ impl Planner<'_> {
                 to.conditions.retain(|it| {
                     let on_levels = it.is_only_on(|level| hierarchies.is_empty() || named(hierarchies, level));
                     let on_date = hierarchies.iter().any(|&hierarchy| cube.date_in(it, hierarchy).is_some());
-                    it.is_slice || !(on_levels || on_date)
+                    it.is_held || !(on_levels || on_date)
                 });
                 (None, Motion::Stay)
             }
@@ -62,13 +62,13 @@ impl Planner<'_> {
             Function::Window(..) => return self.window(call, to, own),
             Function::Across(summary, levels) => {
                 levels.iter().for_each(|&level| deepen(&mut to, level));
-                let (beneath, reads) = self.among(call, to)?;
+                let (beneath, reads) = self.among(call, to, levels)?;
                 return Ok((Derivation::Across { beneath, summary: *summary, order: levels.clone() }, reads));
             }
             Function::Rank(hierarchy) => {
                 let Some(key) = to.key_beside(*hierarchy).map(|key| to.keys[key]) else { return Ok(NOWHERE) };
-                let (rivals, reads) = self.among(call, to)?;
-                self.read(&call.measure, frame, (own, 1))?;
+                let (rivals, mut reads) = self.among(call, to, &[key])?;
+                reads.extend(self.read(&call.measure, frame, (own, 1))?);
                 return Ok((Derivation::Rank { rivals, key }, reads));
             }
         };
@@ -77,8 +77,16 @@ impl Planner<'_> {
     }
 
     /// Plans the reading of a call's measure at the locations that facts reach in a frame. Returns their retrieval too.
-    fn among(&mut self, call: &Call, frame: Frame) -> Result<(Among, Vec<usize>)> {
-        let (frame, parts) = (self.frame(frame.keys, frame.conditions), self.parts_of([&*call.measure]));
+    fn among(&mut self, call: &Call, mut frame: Frame, named: &[Attribute]) -> Result<(Among, Vec<usize>)> {
+        let parts = if call.part.is_some() { vec![call.part] } else { self.parts_of([&*call.measure]) };
+        // The values are the same all along a hierarchy that the parts lack, even at a member that no other part reaches.
+        if call.part.is_some() || call.measure.calls().next().is_none() {
+            let has = |part: &Option<usize>, key| part.is_none_or(|part| self.view.cube.parts[part].own(key).is_some());
+            frame
+                .keys
+                .retain(|&key| named.iter().any(|it| it.is_beside(key)) || parts.iter().any(|part| has(part, key)));
+        }
+        let frame = self.frame(frame.keys, frame.conditions);
         let retrieval = self.reach(frame, &parts)?;
         let reads = self.read(&call.measure, frame, (retrieval, 1))?;
         Ok((Among { retrieval, frame }, [reads, vec![retrieval]].concat()))
@@ -105,7 +113,7 @@ impl Planner<'_> {
 
     /// Holds a level to a member: in the location if its path gets that far, and otherwise by a condition.
     fn hold(&mut self, call: &Call, to: &mut Frame, level: Attribute, member: &ScalarValue) -> Result<Motion> {
-        to.conditions.retain(|condition| condition.mentions != [level]);
+        let lifted: Vec<_> = to.conditions.extract_if(.., |condition| condition.mentions == [level]).collect();
         let reached = to.key_beside(level).map_or(0, |key| to.keys[key].depth() + 1);
         // A longer path is a finer grouping, which only another call could tell from the cheaper condition.
         if reached > level.depth() || reached == level.depth() && call.measure.calls().next().is_some() {
@@ -113,12 +121,20 @@ impl Planner<'_> {
             return Ok(Motion::Hold(level, member.clone()));
         }
         let cube = self.view.cube;
+        // If the filter already said so, the retrieval is one that the query has anyway.
+        let same = cube.scalar(level)?.expr.eq(lit(member.clone()));
+        let is_same =
+            |it: &Arc<Condition>| it.test.expr == same && (it.is_held || call.measure.calls().next().is_none());
+        if let Some(condition) = lifted.into_iter().find(is_same).filter(|_| !member.is_null()) {
+            to.conditions.push(condition);
+            return Ok(Motion::Stay);
+        }
         to.conditions.push(self.make(format!("{level:?} at {member:?}"), || {
             let scalar = cube.scalar(level)?;
             let test =
                 scalar.with_expr(binary_expr(scalar.expr.clone(), Operator::IsNotDistinctFrom, lit(member.clone())))?;
             let text = format!("{} = {}", cube.display_name(level), spell(member));
-            Ok(Condition { text, test, mentions: vec![level], is_slice: cube.slices(level) && level.depth() == 0 })
+            Ok(Condition { text, test, mentions: vec![level], is_held: true })
         })?);
         Ok(Motion::Stay)
     }

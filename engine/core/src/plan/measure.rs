@@ -70,6 +70,15 @@ impl Measure {
         })
     }
 
+    /// The parts of a combined cube whose aggregates or calls it reads, some maybe twice.
+    pub fn parts(&self) -> impl Iterator<Item = usize> {
+        self.terms(true).into_iter().filter_map(|term| match term {
+            Term::Aggregate(origin, _) => origin.part,
+            Term::Call(call) => call.part,
+            Term::Measure(_) => None,
+        })
+    }
+
     fn terms(&self, within_calls: bool) -> Vec<&Term> {
         let (mut pending, mut seen, mut leaves) =
             (self.inputs.iter().rev().collect::<Vec<_>>(), HashSet::new(), Vec::new());
@@ -77,7 +86,10 @@ impl Measure {
             match term {
                 _ if !seen.insert(term.id()) => {}
                 Term::Measure(measure) => pending.extend(measure.inputs.iter().rev()),
-                Term::Call(call) if within_calls => pending.extend(call.measure.inputs.iter().rev()),
+                Term::Call(call) if within_calls => {
+                    pending.extend(call.measure.inputs.iter().rev());
+                    leaves.push(term);
+                }
                 leaf => leaves.push(leaf),
             }
         }

@@ -131,8 +131,7 @@ impl Planner<'_> {
 
     /// The parts of a combined cube that some measures use, or all if they use none. Any other cube is its own part.
     pub fn parts_of<'m>(&self, measures: impl IntoIterator<Item = &'m Measure>) -> Vec<Option<usize>> {
-        let mut parts: Vec<_> =
-            measures.into_iter().flat_map(Measure::aggregates).map(|(origin, _)| origin.part).collect();
+        let mut parts: Vec<_> = measures.into_iter().flat_map(Measure::parts).map(Some).collect();
         parts.sort_unstable();
         parts.dedup();
         match (parts.is_empty(), self.view.cube.parts.len()) {

@@ -135,7 +135,7 @@ fn default_slice(view: &View, hierarchy: usize) -> Result<Condition> {
         text,
         test: level.with_expr(level.expr.clone().eq(lit(member)))?,
         mentions: vec![top],
-        is_slice: true,
+        is_held: true,
     })
 }
 

@@ -9,7 +9,7 @@ pub(crate) struct Count(pub u64);
 
 impl Count {
     /// The count with its noun: "1 row", "2 rows".
-    pub(super) fn of(self, noun: &str) -> String {
+    pub(crate) fn of(self, noun: &str) -> String {
         format!("{self} {noun}{}", if self.0 == 1 { "" } else { "s" })
     }
 }

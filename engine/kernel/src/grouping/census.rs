@@ -4,7 +4,7 @@
 //! locations, and a scan that this stops would surely have failed. Keys that collide, and bits lost to a race, only
 //! make it notice a little later. The exact verdict is given when the threads' keys are merged.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use crate::{Budget, Reservation, Stop};
 
@@ -39,21 +39,29 @@ impl<'a> Census<'a> {
         })
     }
 
+    /// How many keys each thread may keep to itself before they could together pass the limit. Noting keys in bulk
+    /// spares the threads from fighting over the bitmap.
+    pub(super) fn slack(&self) -> usize {
+        (self.max_locations.saturating_sub(self.tally.load(Relaxed)) / self.budget.pool().threads() as u64) as usize
+    }
+
     /// Notes some keys, and stops the query if there are now too many.
     pub(super) fn note(&self, keys: &[u64]) -> Result<(), Stop> {
+        if self.overflows_with(keys.iter().copied()) { Err(self.budget.stop(Stop::Locations)) } else { Ok(()) }
+    }
+
+    fn overflows_with(&self, keys: impl Iterator<Item = u64>) -> bool {
         let fresh = match self.shift {
-            Some(shift) => self.mark(keys.iter().map(|key| (key ^ key >> 29).wrapping_mul(SPREAD) >> shift)),
-            None => self.mark(keys.iter().copied()),
+            Some(shift) => self.mark(keys.map(|key| (key ^ key >> 29).wrapping_mul(SPREAD) >> shift)),
+            None => self.mark(keys),
         };
-        if fresh > 0 && self.tally.fetch_add(fresh, Relaxed) + fresh > self.max_locations {
-            // A race may have tallied a bit twice, so only the bits themselves can convict.
-            let set = self.words.iter().map(|word| u64::from(word.load(Relaxed).count_ones())).sum();
-            if set > self.max_locations {
-                return Err(self.budget.stop(Stop::Locations));
-            }
-            self.tally.store(set, Relaxed);
+        if fresh == 0 || self.tally.fetch_add(fresh, Relaxed) + fresh <= self.max_locations {
+            return false;
         }
-        Ok(())
+        // A race may have tallied a bit twice, so only the bits themselves can convict.
+        let set = self.words.iter().map(|word| u64::from(word.load(Relaxed).count_ones())).sum();
+        self.tally.store(set, Relaxed);
+        set > self.max_locations
     }
 
     #[inline(always)]
@@ -64,5 +72,32 @@ impl<'a> Census<'a> {
             word.store(before | 1 << (bit % 64), Relaxed);
             fresh + (!before >> (bit % 64) & 1)
         })
+    }
+}
+
+/// A census of one key in 64. It proves nothing, but tells at a fraction of the cost when a whole one is worth taking.
+pub(super) struct Poll<'a> {
+    sample: Census<'a>,
+    alarmed: AtomicBool,
+}
+
+impl<'a> Poll<'a> {
+    /// From this limit on, a sample is within 1% or so.
+    pub(super) const LEAST_LIMIT: u64 = 1 << 20;
+
+    pub(super) fn new(max_locations: u64, budget: &'a Budget) -> Result<Self, Stop> {
+        Ok(Self { sample: Census::new(u64::MAX, max_locations / 64, budget)?, alarmed: AtomicBool::new(false) })
+    }
+
+    pub(super) fn note(&self, keys: &[u64]) {
+        const OTHER_SPREAD: u64 = 0xbf58_476d_1ce4_e5b9;
+        if self.sample.overflows_with(keys.iter().copied().filter(|key| key.wrapping_mul(OTHER_SPREAD) >> 58 == 0)) {
+            self.alarmed.store(true, Relaxed);
+        }
+    }
+
+    /// Whether the limit has probably been passed.
+    pub(super) fn is_alarmed(&self) -> bool {
+        self.alarmed.load(Relaxed)
     }
 }

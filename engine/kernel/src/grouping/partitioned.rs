@@ -6,7 +6,7 @@
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use super::census::Census;
+use super::census::Poll;
 use super::table::Grouped;
 use super::{Job, states::States};
 use crate::aggregated::Piece;
@@ -33,16 +33,43 @@ pub(super) fn run(job: &Job) -> Result<Grouped, Stop> {
     let last_key = job.layout.space() - 1;
     let shift = bits_of(last_key).saturating_sub(bits_of((job.rows / PARTITION_ROWS).clamp(2, MAX_PARTITIONS - 1)));
     let partitions = (last_key >> shift) as usize + 1;
-    let census = job.census()?;
-    let dealt = job
-        .budget
-        .map(job.morsels.len(), |index| deal(job, &job.morsels[index], partitions, shift, census.as_ref()))?;
+    let dealt = deal_all(job, partitions, shift)?;
     let locations = AtomicU64::new(0);
     let pieces = job.budget.map(partitions, |partition| group(job, &dealt, partition, &locations))?;
     Ok((pieces, dealt.iter().map(|page| page.rows_scanned).sum()))
 }
 
-fn deal(job: &Job, morsel: &Morsel, partitions: usize, shift: u32, census: Option<&Census>) -> Result<Dealt, Stop> {
+/// Every row has to be shown to the census here, not only new keys. So under a large limit a poll goes first, and the
+/// census is taken only once that is alarmed.
+fn deal_all(job: &Job, partitions: usize, shift: u32) -> Result<Vec<Dealt>, Stop> {
+    let mut pages: Vec<Option<Dealt>> = job.morsels.iter().map(|_| None).collect();
+    if !job.fits_limit() && job.scan.max_locations >= Poll::LEAST_LIMIT {
+        let poll = Poll::new(job.scan.max_locations, job.budget)?;
+        let note = |keys: &[u64]| {
+            poll.note(keys);
+            Ok(())
+        };
+        let page = |index: usize| (!poll.is_alarmed()).then(|| deal(job, &job.morsels[index], partitions, shift, note));
+        pages = job.budget.map(pages.len(), |index| page(index).transpose())?;
+    }
+    let census = if pages.iter().any(Option::is_none) { job.census()? } else { None };
+    let note = |keys: &[u64]| census.as_ref().map_or(Ok(()), |census| census.note(keys));
+    job.budget.pool().map_each(pages.into_iter().zip(&job.morsels), |(page, morsel)| match page {
+        Some(page) if census.is_some() => {
+            note(bytemuck::cast_slice(&page.keys.read(0..page.keys.rows()).values)).map(|()| page)
+        }
+        Some(page) => Ok(page),
+        None => deal(job, morsel, partitions, shift, note),
+    })
+}
+
+fn deal(
+    job: &Job,
+    morsel: &Morsel,
+    partitions: usize,
+    shift: u32,
+    note: impl Fn(&[u64]) -> Result<(), Stop>,
+) -> Result<Dealt, Stop> {
     let part = morsel.part;
     let lane = || Lane { values: Vec::with_capacity(morsel.rows.len()), valid: Vec::new() };
     let mut keys: Vec<u64> = Vec::with_capacity(morsel.rows.len());
@@ -53,7 +80,7 @@ fn deal(job: &Job, morsel: &Morsel, partitions: usize, shift: u32, census: Optio
     let rows_scanned = morsel.for_each_block(job.budget, |selection| {
         let before = keys.len();
         job.layout.read(&part.keys, selection, &mut words);
-        census.map_or(Ok(()), |census| census.note(&words[0]))?;
+        note(&words[0])?;
         keys.extend_from_slice(&words[0]);
         keys.resize(before + selection.len, words[0][0]);
         for ((feed, lanes), valid) in part.feeds.iter().zip(&mut feeds).zip(&mut valid) {
@@ -124,5 +151,5 @@ fn group(job: &Job, dealt: &[Dealt], partition: usize, locations: &AtomicU64) ->
         states.update(index, Groups::Each(&ranks), &mut fed)?;
         lane.values = fed.lanes.pop().unwrap_or(lane.values);
     }
-    Piece { words: vec![distinct], slots: None, states: states.accumulators, reservation }.sealed()
+    Piece { words: vec![distinct], states: states.accumulators, reservation }.sealed()
 }

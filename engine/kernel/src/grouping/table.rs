@@ -45,7 +45,12 @@ fn merge<'a>(job: &'a Job, mut workers: Vec<Worker<'a>>) -> Result<Grouped, Stop
         workers.push(Worker::new(job, Lookup::Hash)?);
     }
     let rows_scanned = workers.iter().map(|worker| worker.rows_scanned).sum();
+    let is_direct = matches!(workers[0].lookup, Lookup::Direct(_));
     let pieces = workers.into_iter().map(Worker::finish).collect::<Result<Vec<_>, _>>()?;
+    if is_direct {
+        let piece = Piece::merge_slots(&pieces, job.layout.space() as usize, job.scan.max_locations, job.budget)?;
+        return Ok((vec![piece], rows_scanned));
+    }
     let word = |index: usize| pieces.iter().map(|piece| &piece.words[index][..]).collect::<Vec<_>>().concat();
     let words: Vec<_> = (0..job.layout.words()).map(word).collect();
     Ok((
@@ -66,6 +71,8 @@ struct Worker<'a> {
     states: States<'a>,
     reservation: Reservation,
     locations: usize,
+    /// How many of them the census has been told of.
+    noted: usize,
     rows_scanned: u64,
     rows_passed: usize,
     rows_settled: usize,
@@ -90,6 +97,7 @@ impl<'a> Worker<'a> {
             numbering: Numbering::new(&job.layout, lookup == Lookup::Array),
             states: States::new(job),
             locations: 0,
+            noted: 0,
             rows_scanned: 0,
             rows_passed: 0,
             rows_settled: 0,
@@ -105,8 +113,7 @@ impl<'a> Worker<'a> {
     }
 
     fn finish(mut self) -> Result<Piece, Stop> {
-        let slots = self.reached().is_some().then(|| self.job.layout.space() as usize);
-        Piece { words: self.keys(0), slots, states: self.states.accumulators, reservation: self.reservation }.sealed()
+        Piece { words: self.keys(0), states: self.states.accumulators, reservation: self.reservation }.sealed()
     }
 
     /// The keys that rows have reached, if keys index the states directly.
@@ -163,8 +170,9 @@ impl<'a> Worker<'a> {
 
     /// Notes that there are now so many locations, if the limit allows them.
     fn admit(&mut self, locations: usize, census: Option<&Census>) -> Result<(), Stop> {
-        let known = std::mem::replace(&mut self.locations, locations);
-        let Some(census) = census.filter(|_| locations > known) else { return Ok(()) };
+        self.locations = locations;
+        let Some(census) = census.filter(|census| locations - self.noted > census.slack()) else { return Ok(()) };
+        let known = std::mem::replace(&mut self.noted, locations);
         if locations as u64 > self.job.scan.max_locations {
             return Err(self.job.budget.stop(Stop::Locations));
         }
