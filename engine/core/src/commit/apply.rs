@@ -16,9 +16,6 @@ use crate::store::values::{pick, ranks};
 use crate::store::{Stored, TableSchema, naming_bad_row};
 use crate::{Error, Result, names, source};
 
-/// How many rows are encoded in one task.
-const TASK_ROWS: usize = 1 << 17;
-
 impl Draft<'_> {
     /// Applies `changes` in order.
     pub fn apply(&mut self, changes: impl IntoIterator<Item = Change>) -> Result<()> {
@@ -62,7 +59,7 @@ impl Draft<'_> {
     /// Replaces stored rows. A bad one goes by the key that it had.
     fn update(&mut self, table: usize, assignments: &[Scalar<Attribute>], rows: &[(u32, u32)]) -> Result<()> {
         let before = self.snapshot.tables[table].clone();
-        let tasks = rows.chunk_by(|a, b| a.0 == b.0).flat_map(|rows| rows.chunks(TASK_ROWS));
+        let tasks = rows.chunk_by(|a, b| a.0 == b.0).flat_map(|rows| rows.chunks(source::BATCH_ROWS));
         let updated = self.budget.pool().map_each(tasks, |rows| self.updated(table, assignments, rows))?;
         self.remove(table, rows);
         let name = |(part, row): (u32, u32)| before.schema.name_stored_row(&before.parts[part as usize].segment, row);

@@ -12,7 +12,7 @@ use datafusion::common::ScalarValue;
 use datafusion::logical_expr::expr::InList;
 use datafusion::logical_expr::{BinaryExpr, Expr, Operator};
 
-use super::input::{RowWise, is_volatile};
+use super::input::RowWise;
 use super::level::Level;
 use super::model::FACTS;
 use super::{Attribute, CubeModel, Prefer, RowScope, View};
@@ -159,7 +159,7 @@ fn set_of(passes: &BooleanArray, first: i64, null: bool) -> ValueSet {
 
 /// Tries a test on every value that a column could have, if those are few and none makes it fail.
 fn on_values(test: &Scalar<Attribute>, column: &Stored) -> Option<ValueSet> {
-    if is_volatile(test) {
+    if test.expr.is_volatile() {
         return None;
     }
     if let Some(values) = &column.dictionary {

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef};
+use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
 use ashlar_kernel::{Arithmetic, Computed, Input, Lane, Stop, Zone};
 use datafusion::logical_expr::{BinaryExpr, Cast, Expr, Operator};
@@ -15,7 +15,7 @@ use super::{Attribute, View};
 use crate::Result;
 use crate::expr::{Scalar, as_exact};
 use crate::store::Stored;
-use crate::store::values::{fits_lane, ranks, to_lane};
+use crate::store::values::{fits_lane, ranks, to_lane, valid_flags};
 
 /// An argument, for the kernel.
 pub(super) struct Argument {
@@ -37,10 +37,6 @@ impl Computed for RowWise {
         let values = values.map_err(|error| error.within(format_args!("with {}", self.scalar.input_names())))?;
         Ok(to_lane(&values).expect("only types that fit a lane are computed"))
     }
-}
-
-pub(super) fn is_volatile(scalar: &Scalar<Attribute>) -> bool {
-    scalar.expr.is_volatile()
 }
 
 impl View<'_> {
@@ -68,11 +64,12 @@ impl View<'_> {
         }
         let [attribute] = scalar.inputs[..] else { return Ok(None) };
         let members = self.dictionary(attribute)?;
-        let values = scalar.evaluate(vec![members.values.clone()], members.len()).ok().filter(|_| !is_volatile(scalar));
+        let values =
+            scalar.evaluate(vec![members.values.clone()], members.len()).ok().filter(|_| !scalar.expr.is_volatile());
         let Some((numbers, values)) = values.and_then(|values| Some((ranks(&values).ok()?, values))) else {
             return Ok(None);
         };
-        let valid = values.nulls().map_or_else(Vec::new, |nulls| nulls.iter().collect());
+        let valid = valid_flags(&values);
         self.by_member(attribute, Lane { values: numbers.into_iter().map(i64::from).collect(), valid }).map(Some)
     }
 
@@ -82,7 +79,7 @@ impl View<'_> {
     pub(super) fn on_members(&self, scalar: &Scalar<Attribute>) -> Result<Option<(Attribute, ArrayRef)>> {
         let Some(&deepest) = scalar.inputs.iter().max() else { return Ok(None) };
         let of_facts = matches!(deepest, Attribute::Column { source: FACTS, .. });
-        if of_facts || !scalar.inputs.iter().all(|input| input.is_beside(deepest)) || is_volatile(scalar) {
+        if of_facts || !scalar.inputs.iter().all(|input| input.is_beside(deepest)) || scalar.expr.is_volatile() {
             return Ok(None);
         }
         let inputs = scalar.inputs.iter().map(|&level| self.ancestor_values(deepest, level)).collect::<Result<_>>()?;

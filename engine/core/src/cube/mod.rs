@@ -1,6 +1,7 @@
 //! A cube: its model, bound to the tables' columns, and its members and facts at a snapshot.
 //!
-//! Everything above this module reads a cube through two calls on a [`View`]: [`View::members`] and [`View::facts`].
+//! Everything above this module reads a cube through a [`View`]: its aggregates by [`View::facts`], and its members by
+//! [`View::members`] and [`View::dictionary`].
 
 mod cluster;
 mod coding;

@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use arrow::array::Array;
 
 use crate::Result;
-use crate::store::values::{ranks, to_lane};
+use crate::store::values::{ranks, to_lane, valid_flags};
 
 /// Numbers that sort as the rows should by one column, nulls last.
 pub(super) struct SortKeys {
@@ -21,7 +21,7 @@ impl SortKeys {
             Some(lane) => lane.values.into_iter().map(|value| value as u64 ^ 1 << 63 ^ flip).collect(),
             None => ranks(values)?.into_iter().map(|rank| u64::from(rank) ^ flip).collect(),
         };
-        Ok(Self { keys, valid: values.nulls().map_or_else(Vec::new, |nulls| nulls.iter().collect()) })
+        Ok(Self { keys, valid: valid_flags(values) })
     }
 
     /// The keys of rows that each stand for one of these, or for null if their place is past the end.

@@ -124,7 +124,7 @@ fn batches(
 ) -> impl Iterator<Item = Result<(RecordBatch, usize)>> + Send {
     let decoded = std::iter::from_fn(move || decode(format, || reader.next().transpose()).transpose());
     let sliced = decoded.flat_map(|batch| match batch {
-        Ok(batch) => slices(batch).map(Ok).collect(),
+        Ok(batch) => slices(&batch, BATCH_ROWS).map(Ok).collect(),
         Err(error) => vec![Err(error)],
     });
     sliced.map(move |batch| {

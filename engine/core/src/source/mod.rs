@@ -46,7 +46,7 @@ pub(crate) use self::paths::files;
 pub(crate) use self::provider::read_provider;
 
 /// The most rows in a batch: enough to take a Parquet row group of DuckDB's 122,880 rows in one piece.
-const BATCH_ROWS: usize = 131_072;
+pub(crate) const BATCH_ROWS: usize = 131_072;
 
 /// Column names and types inferred from all of `files`, with the table's `types` applied.
 pub(crate) fn infer(table: &TableDefinition, files: &[PathBuf], pool: &Pool) -> Result<Layout> {
@@ -85,8 +85,9 @@ pub(crate) fn read<T: Send>(
             columnar::scan(format, file, pool, |batch, rows_before| each(layout.conform_at(batch, rows_before)?))
         }
         Format::Text(format) => {
-            let results: Vec<Vec<T>> =
-                scan(table, format, file, pool, |block| slices(layout.parse(block)?).map(&each).collect())?;
+            let results: Vec<Vec<T>> = scan(table, format, file, pool, |block| {
+                slices(&layout.parse(block)?, BATCH_ROWS).map(&each).collect()
+            })?;
             Ok(results.into_iter().flatten().collect())
         }
     });
@@ -120,10 +121,10 @@ impl TextFormat {
 /// What a scan does with each block.
 type Visit<'a, T> = &'a (dyn Fn(&Block) -> Result<T> + Sync);
 
-/// A batch in pieces of at most [`BATCH_ROWS`] rows, none of them empty.
-fn slices(batch: RecordBatch) -> impl Iterator<Item = RecordBatch> {
-    let rows = batch.num_rows();
-    (0..rows).step_by(BATCH_ROWS).map(move |start| batch.slice(start, BATCH_ROWS.min(rows - start)))
+/// A batch in pieces of at most `rows` rows, none of them empty.
+pub(crate) fn slices(batch: &RecordBatch, rows: usize) -> impl Iterator<Item = RecordBatch> + use<> {
+    let batch = batch.clone();
+    (0..batch.num_rows()).step_by(rows).map(move |first| batch.slice(first, rows.min(batch.num_rows() - first)))
 }
 
 /// Calls a decoder of a binary format. They index by what the file says, so damage can make them panic.

@@ -41,7 +41,7 @@ pub(crate) fn read_provider<T: Send>(
             Message::End(Ok(())) => return Ok(results),
             Message::End(Err(error)) => return Err(data(format!("the table provider failed: {error}"))),
             Message::Batch(batch) => {
-                for batch in slices(batch) {
+                for batch in slices(&batch, super::BATCH_ROWS) {
                     results.push(each(layout.conform_at(&batch, rows_before)?)?);
                     rows_before += batch.num_rows();
                 }

@@ -7,6 +7,7 @@ use ashlar_kernel::{Budget, Pool};
 
 use super::{Stored, TableSchema};
 use crate::Result;
+use crate::source::{BATCH_ROWS, slices};
 
 /// The encoded columns of one batch, in pieces no larger than a segment.
 pub(crate) type Encoded = Vec<Vec<Stored>>;
@@ -36,17 +37,12 @@ impl Loader<'_> {
         pool: &Pool,
         conform: impl Fn(&RecordBatch, usize) -> Result<RecordBatch> + Sync,
     ) -> Result<Vec<Encoded>> {
-        const TASK_ROWS: usize = 1 << 17;
-        let tasks = batches.iter().flat_map(|batch| slices(batch, TASK_ROWS)).scan(0, |rows, slice| {
+        let tasks = batches.iter().flat_map(|batch| slices(batch, BATCH_ROWS)).scan(0, |rows, slice| {
             *rows += slice.num_rows();
             Some((*rows - slice.num_rows(), slice))
         });
         pool.map_each(tasks, |(before, slice)| self.encode(&conform(&slice, before)?))
     }
-}
-
-fn slices(batch: &RecordBatch, rows: usize) -> impl Iterator<Item = RecordBatch> {
-    (0..batch.num_rows()).step_by(rows).map(move |first| batch.slice(first, rows.min(batch.num_rows() - first)))
 }
 
 pub(crate) fn row_count(batches: &[Encoded]) -> usize {

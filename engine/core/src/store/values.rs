@@ -36,8 +36,7 @@ pub(crate) fn to_lane(array: &dyn Array) -> Option<Lane> {
         }
         _ => return None,
     };
-    let nulls = array.nulls().filter(|nulls| nulls.null_count() > 0);
-    Some(Lane { values, valid: nulls.map_or_else(Vec::new, |nulls| nulls.iter().collect()) })
+    Some(Lane { values, valid: valid_flags(array) })
 }
 
 /// The inverse of [`to_lane`].
@@ -60,6 +59,11 @@ pub(crate) fn from_lane(Lane { values, valid }: Lane, data_type: &DataType) -> A
         DataType::Boolean => Arc::new(BooleanArray::new(each.map(|flag| flag == 1).collect(), nulls)),
         _ => unreachable!("only a type that went into a lane comes out of one"),
     }
+}
+
+/// Which values are not null, as a lane has it: empty if all are.
+pub(crate) fn valid_flags(array: &dyn Array) -> Vec<bool> {
+    array.nulls().filter(|nulls| nulls.null_count() > 0).map_or_else(Vec::new, |nulls| nulls.iter().collect())
 }
 
 /// Arrow's form of a lane's flags.
