@@ -1,0 +1,1 @@
+//! Ashlar's data nodes and query node.

@@ -1,0 +1,1 @@
+//! Ashlar's server: the PostgreSQL wire, HTTP and the explorer page.
