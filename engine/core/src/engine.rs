@@ -10,9 +10,8 @@ use ashlar_kernel::{Budget, Halt, MemoryPool, Pool};
 use parking_lot::Mutex;
 
 use crate::commit::{Effort, Head, Merger};
-use crate::cube::{CubeModel, View};
-use crate::expr::Language;
-use crate::{Commit, Description, EngineBuilder, Error, Result, Session, Tuning, description, names};
+use crate::cube::View;
+use crate::{Commit, Description, EngineBuilder, Result, Session, Tuning, description};
 
 /// Holds tables and cubes. It is cheap to clone, and safe to share between threads.
 #[derive(Clone)]
@@ -23,10 +22,6 @@ pub struct Engine {
 }
 
 pub(crate) struct Core {
-    pub cubes: Vec<Arc<CubeModel>>,
-    /// For each table, a cube of its columns alone, in which changes are bound.
-    pub plain_cubes: Vec<CubeModel>,
-    pub language: Language,
     pub pool: Arc<Pool>,
     pub memory: Arc<MemoryPool>,
     pub tuning: Tuning,
@@ -56,7 +51,7 @@ pub struct Metrics {
     pub removed_rows: u64,
     /// How many queries are running.
     pub running_queries: usize,
-    /// How many queries and commits have failed, by [`Error::kind`].
+    /// How many queries and commits have failed, by [`Error::kind`](crate::Error::kind).
     pub errors: BTreeMap<&'static str, u64>,
 }
 
@@ -74,7 +69,7 @@ impl Engine {
     /// The tables and cubes, with their counts.
     pub fn describe(&self) -> Result<Description> {
         let (snapshot, budget) = (self.core.head.snapshot(), self.core.unlimited());
-        let cubes = self.core.cubes.iter().map(|cube| description::of_cube(&View::new(cube, &snapshot, &budget)));
+        let cubes = snapshot.catalog.cubes.iter().map(|cube| description::of_cube(&View::new(cube, &snapshot, &budget)));
         let tables = snapshot.tables.iter().map(|table| description::of_table(table)).collect();
         Ok(Description { tables, cubes: crate::runtime::with_deep_stack(|| cubes.collect::<Result<_>>())? })
     }
@@ -107,22 +102,6 @@ impl Engine {
 }
 
 impl Core {
-    /// The cube called `name`, or the only one.
-    pub fn cube(&self, name: Option<&str>) -> Result<&Arc<CubeModel>> {
-        let known = self.cubes.iter().map(|cube| cube.name());
-        match (name, &self.cubes[..]) {
-            (Some(name), cubes) => Ok(&cubes[names::find("cube", name, known)?]),
-            (None, [only]) => Ok(only),
-            (None, []) => Err(Error::Query("the model has no cube".into())),
-            (None, _) => Err(Error::Query(format!("say which cube: {}", known.collect::<Vec<_>>().join(", ")))),
-        }
-    }
-
-    /// The cubes whose facts are `table`.
-    pub fn cubes_of(&self, table: usize) -> impl Iterator<Item = &Arc<CubeModel>> {
-        self.cubes.iter().filter(move |cube| cube.sources.first().is_some_and(|facts| facts.table == table))
-    }
-
     /// A budget for work that nothing stops.
     pub fn unlimited(&self) -> Budget {
         Budget::unlimited(self.pool.clone(), Halt::default())
@@ -151,7 +130,8 @@ impl Counters {
 
 impl fmt::Debug for Engine {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let cubes: Vec<_> = self.core.cubes.iter().map(|cube| cube.name()).collect();
+        let snapshot = self.core.head.snapshot();
+        let cubes: Vec<_> = snapshot.catalog.cubes.iter().map(|cube| cube.name()).collect();
         f.debug_struct("Engine").field("cubes", &cubes).finish_non_exhaustive()
     }
 }

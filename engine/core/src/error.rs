@@ -55,6 +55,12 @@ pub enum Error {
     /// An exact number doesn't fit its type.
     #[error("{0}")]
     Overflow(String),
+    /// A decision table has a bad cell, or its rules break its hit policy.
+    #[error("{0}")]
+    Rules(String),
+    /// The session's role doesn't allow the request.
+    #[error("{0}")]
+    Forbidden(String),
     /// The state folder is damaged, in use or can't be written.
     #[error("{0}")]
     Storage(String),
@@ -72,6 +78,8 @@ impl Error {
             Self::MemoryLimit { .. } => "memory_limit",
             Self::Cancelled => "cancelled",
             Self::Overflow(_) => "overflow",
+            Self::Rules(_) => "rules",
+            Self::Forbidden(_) => "forbidden",
             Self::Storage(_) => "storage",
         }
     }
@@ -107,6 +115,7 @@ impl Error {
             Self::Data(message) => Self::Data(format!("{place}: {message}")),
             Self::Query(message) => Self::Query(format!("{place}: {message}")),
             Self::Overflow(message) => Self::Overflow(format!("{place}: {message}")),
+            Self::Rules(message) => Self::Rules(format!("{place}: {message}")),
             other => other,
         }
     }

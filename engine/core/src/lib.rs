@@ -43,6 +43,7 @@
 //! ```
 
 mod builder;
+mod catalog;
 mod cells;
 mod commit;
 mod cube;

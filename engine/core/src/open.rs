@@ -9,15 +9,16 @@ use ashlar_dsl::{Cube, Model, ModelError};
 use ashlar_kernel::{MemoryPool, Pool};
 use encoding_rs_io::DecodeReaderBytes;
 
+use crate::catalog::Catalog;
 use crate::commit::{Clash, Head, Report};
-use crate::cube::{CubeModel, View};
+use crate::cube::View;
 use crate::engine::{Core, Counters};
 use crate::expr::Language;
 use crate::source::{self, Layout};
 use crate::store::folder::{self, Opening, Restored};
 use crate::store::{Encoded, Loader, Snapshot, TableSchema, TableState};
 use crate::table::Rows;
-use crate::{Engine, EngineBuilder, Error, Progress, Result, Table, Tuning, plan};
+use crate::{Engine, EngineBuilder, Error, Progress, Result, Table, Tuning};
 
 pub(crate) fn open(mut builder: EngineBuilder) -> Result<Engine> {
     let mut models = Vec::new();
@@ -80,22 +81,17 @@ fn assemble(builder: EngineBuilder) -> Result<Engine> {
         schemas.push(Arc::new(TableSchema::bind(definition, layout, &language)?));
         given.push(rows);
     }
-    let plain = |table: &Arc<TableSchema>| CubeModel::bind(Cube::builder(table.name()).build()?, &schemas, &language);
     let memory_bytes = builder.memory_pool_bytes.unwrap_or_else(|| usable_memory() / 2);
     let tables = schemas.iter().map(|schema| Arc::new(TableState::empty(schema.clone()))).collect();
     let fingerprint = folder::fingerprint(&schemas, &model.cubes);
-    let cubes = plan::bind_cubes(model.cubes, &schemas, &language)?;
-    let plain_cubes = schemas.iter().map(plain).collect::<Result<_>>()?;
+    let catalog = Arc::new(Catalog::bind(language, &schemas, model.cubes)?);
     let (folder, restored) = opening.map(|it| it.read(&schemas, fingerprint, &pool)).transpose()?.unzip();
     let restored = restored.unwrap_or_default();
     let core = Core {
-        cubes,
-        plain_cubes,
-        language,
         pool,
         memory: Arc::new(MemoryPool::new(memory_bytes.try_into().unwrap_or(usize::MAX))),
         tuning: Tuning { segment_rows: tuning.segment_rows.clamp(1, 1 << 30), ..tuning },
-        head: Head::new(Snapshot { version: restored.version, tables }, folder),
+        head: Head::new(Snapshot { version: restored.version, tables, catalog }, folder),
         counters: Counters::default(),
     };
     let report =
@@ -129,7 +125,7 @@ fn load(core: &Core, mut given: Vec<Rows>, restored: Restored, report: Report) -
     }
     let snapshot = core.head.snapshot();
     for (table, state) in snapshot.tables.iter().enumerate() {
-        for cube in core.cubes_of(table) {
+        for cube in snapshot.catalog.cubes_of(table) {
             report(state.schema.name(), "indexing", state.rows());
             View::new(cube, &snapshot, &budget).prepare()?;
         }

@@ -198,15 +198,15 @@ impl Session {
         budget: impl Fn(&Limits, &Engine, Halt) -> Budget,
         then: impl FnOnce(&mut Execution) -> Result<T>,
     ) -> Result<T> {
-        let (shared, snapshot) = (&self.engine.core, self.snapshot());
-        let cube = shared.cube(query.cube.as_deref())?;
+        let snapshot = self.snapshot();
+        let cube = snapshot.catalog.cube(query.cube.as_deref())?;
         let _span = tracing::debug_span!("query", cube = cube.name(), version = snapshot.version).entered();
         let limits = Limits::resolve(&query.context, &self.context, &cube.definition.context);
         let budget = budget(&limits, &self.engine, halt.clone());
         let view = View::new(cube, &snapshot, &budget);
         let outcome = runtime::with_deep_stack(|| {
             let mut space = Space::default();
-            let plan = Plan::new(query, &view, &mut space, &shared.language)?;
+            let plan = Plan::new(query, &view, &mut space, &snapshot.catalog.language)?;
             then(&mut Execution::new(&plan, &view, space, &limits, &self.engine)?)
         });
         outcome.map_err(|error| limits.blame(error, &budget, &self.engine))

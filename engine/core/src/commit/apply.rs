@@ -75,20 +75,20 @@ impl Draft<'_> {
 
     /// The part and the place of each live row that passes `filter`.
     fn matching(&self, table: usize, filter: &Filter, params: &Params) -> Result<Vec<(u32, u32)>> {
-        let (cube, (text, listed)) = (&self.core.plain_cubes[table], filter.to_sql());
+        let (cube, (text, listed)) = (&self.snapshot.catalog.plain_cubes[table], filter.to_sql());
         let conditions =
-            Condition::bind_all(&text, cube, &self.core.language, &Params { named: params.named, listed: &listed })?;
+            Condition::bind_all(&text, cube, &self.snapshot.catalog.language, &Params { named: params.named, listed: &listed })?;
         View::new(cube, &self.snapshot, self.budget).matching(&conditions)
     }
 
     /// For each column that rows arrive with, the expression that gives its new value.
     fn assignments(&self, table: usize, set: &[(String, String)], params: &Params) -> Result<Vec<Scalar<Attribute>>> {
-        let (cube, fields) = (&self.core.plain_cubes[table], self.table(table).schema.layout.schema.fields());
+        let (cube, fields) = (&self.snapshot.catalog.plain_cubes[table], self.table(table).schema.layout.schema.fields());
         let mut assigned = vec![None; fields.len()];
         for (name, text) in set {
             let column = names::find("column that can be set", name, fields.iter().map(|field| field.name().as_str()))?;
             let mut scope = RowScope::new(cube, Prefer::OnlyColumns, params);
-            if assigned[column].replace(self.core.language.compile(expr::parse(text)?, &mut scope)?).is_some() {
+            if assigned[column].replace(self.snapshot.catalog.language.compile(expr::parse(text)?, &mut scope)?).is_some() {
                 return Err(Error::Query(format!("`{name}` is set twice")));
             }
         }
@@ -98,7 +98,7 @@ impl Draft<'_> {
 
     /// The rows that replace some rows of one part.
     fn updated(&self, table: usize, assignments: &[Scalar<Attribute>], rows: &[(u32, u32)]) -> Result<RecordBatch> {
-        let (state, view) = (self.table(table), View::new(&self.core.plain_cubes[table], &self.snapshot, self.budget));
+        let (state, view) = (self.table(table), View::new(&self.snapshot.catalog.plain_cubes[table], &self.snapshot, self.budget));
         let (segment, places) =
             (&state.parts[rows[0].0 as usize].segment, rows.iter().map(|row| row.1).collect::<Vec<_>>());
         let name = |at: usize| state.schema.name_stored_row(segment, places[at]);

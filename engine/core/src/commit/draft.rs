@@ -54,7 +54,7 @@ impl<'a> Draft<'a> {
     /// The tables' places, with those that are some cube's facts last, since sorting them reads the others.
     pub fn in_load_order(&self) -> Vec<usize> {
         let mut tables: Vec<_> = (0..self.changed.len()).collect();
-        tables.sort_by_key(|&table| self.core.cubes_of(table).next().is_some());
+        tables.sort_by_key(|&table| self.snapshot.catalog.cubes_of(table).next().is_some());
         tables
     }
 
@@ -103,7 +103,7 @@ impl<'a> Draft<'a> {
 
     /// A segment in the order of the first cube whose facts it holds.
     pub(super) fn clustered(&self, table: usize, segment: Segment) -> Result<Segment> {
-        let Some(cube) = self.core.cubes_of(table).next() else { return Ok(segment) };
+        let Some(cube) = self.snapshot.catalog.cubes_of(table).next() else { return Ok(segment) };
         let (columns, ids) = (segment.columns.clone(), segment.ids.clone());
         match View::new(cube, &self.snapshot, self.budget).clustered(segment) {
             // The order is only a hint, and a later change may remove the bad row. If none does, `check` finds it.
@@ -142,7 +142,7 @@ impl<'a> Draft<'a> {
 
     /// Checks that every cube can still be built: its required joins match, and its levels can be evaluated.
     pub fn check(&mut self) -> Result<()> {
-        for cube in &self.core.cubes {
+        for cube in &self.snapshot.catalog.clone().cubes {
             if cube.sources.iter().any(|source| self.changed[source.table]) {
                 self.check_cube(cube)?;
             }

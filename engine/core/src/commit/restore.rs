@@ -47,7 +47,7 @@ impl Draft<'_> {
 
     /// Checks every cube, since the rows were saved under other ones.
     pub fn check_restored(&mut self) -> Result<()> {
-        let cubes = &self.core.cubes;
+        let cubes = &self.snapshot.catalog.clone().cubes;
         cubes.iter().try_for_each(|cube| self.check_cube(cube).map_err(|it| misfit(&["cubes", cube.name()], it)))
     }
 

@@ -1,4 +1,4 @@
-//! What cubes work out from a segment or a table, kept for as long as the other tables that it read stay the same.
+//! What cubes work out from a segment or a table, kept for as long as the other tables and the rules that it read stay the same.
 
 use std::any::Any;
 use std::sync::{Arc, Weak};
@@ -8,16 +8,16 @@ use ashlar_kernel::Budget;
 use hashbrown::HashMap;
 use parking_lot::Mutex;
 
-use super::TableState;
 use crate::Result;
 
-/// Names one state of one table, without keeping it alive.
+/// Names something that never changes, such as one state of a table or one version of some rules, without keeping it
+/// alive.
 #[derive(Clone)]
-pub(crate) struct Stamp(Weak<TableState>);
+pub(crate) struct Stamp(Weak<dyn Any + Send + Sync>);
 
-impl From<&Arc<TableState>> for Stamp {
-    fn from(table: &Arc<TableState>) -> Self {
-        Self(Arc::downgrade(table))
+impl<T: Any + Send + Sync> From<&Arc<T>> for Stamp {
+    fn from(named: &Arc<T>) -> Self {
+        Self(Arc::<T>::downgrade(named))
     }
 }
 

@@ -25,10 +25,13 @@ pub(crate) use load::{Encoded, Loader, row_count, without_first};
 pub(crate) use segment::{Part, Segment, stretches};
 pub(crate) use table::{TableSchema, TableState};
 
-/// Every table at one moment.
+use crate::catalog::Catalog;
+
+/// Every table, and the rules in force, at one moment.
 #[derive(Clone)]
 pub(crate) struct Snapshot {
     pub version: u64,
     /// In model order.
     pub tables: Vec<Arc<TableState>>,
+    pub catalog: Arc<Catalog>,
 }

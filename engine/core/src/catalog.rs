@@ -1,0 +1,44 @@
+//! The model, bound under one version of the rules. A snapshot holds its catalog, so a query keeps the rules that it
+//! started with.
+
+use std::sync::Arc;
+
+use ashlar_dsl::Cube;
+
+use crate::cube::CubeModel;
+use crate::expr::Language;
+use crate::store::TableSchema;
+use crate::{Error, Result, names, plan};
+
+pub(crate) struct Catalog {
+    pub language: Language,
+    pub cubes: Vec<Arc<CubeModel>>,
+    /// For each table, a cube of its columns alone, in which changes are bound.
+    pub plain_cubes: Vec<Arc<CubeModel>>,
+}
+
+impl Catalog {
+    /// Binds `cubes` to `tables`, which were bound in the same `language`.
+    pub fn bind(language: Language, tables: &[Arc<TableSchema>], cubes: Vec<Cube>) -> Result<Self> {
+        let cubes = plan::bind_cubes(cubes, tables, &language)?;
+        let plain = |table: &Arc<TableSchema>| CubeModel::plain(table, tables, &language).map(Arc::new);
+        let plain_cubes = tables.iter().map(plain).collect::<Result<_>>()?;
+        Ok(Self { language, cubes, plain_cubes })
+    }
+
+    /// The cube called `name`, or the only one.
+    pub fn cube(&self, name: Option<&str>) -> Result<&Arc<CubeModel>> {
+        let known = self.cubes.iter().map(|cube| cube.name());
+        match (name, &self.cubes[..]) {
+            (Some(name), cubes) => Ok(&cubes[names::find("cube", name, known)?]),
+            (None, [only]) => Ok(only),
+            (None, []) => Err(Error::Query("the model has no cube".into())),
+            (None, _) => Err(Error::Query(format!("say which cube: {}", known.collect::<Vec<_>>().join(", ")))),
+        }
+    }
+
+    /// The cubes whose facts are `table`.
+    pub fn cubes_of(&self, table: usize) -> impl Iterator<Item = &Arc<CubeModel>> {
+        self.cubes.iter().filter(move |cube| cube.sources.first().is_some_and(|facts| facts.table == table))
+    }
+}
