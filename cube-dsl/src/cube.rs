@@ -1,7 +1,7 @@
 //! Cubes, and the joins, hierarchies and levels that they are made of.
 
 use indexmap::IndexMap;
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
 
 use crate::{Context, CubeBuilder, ModelError, Value, same_name, strings};
 
@@ -149,19 +149,7 @@ pub struct Hierarchy {
     /// Whether the top level must never be summed across.
     pub slicing: bool,
     /// The slice of a query that names none. Without it, the last member.
-    #[serde(deserialize_with = "member")]
     pub default: Option<Value>,
-}
-
-fn member<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Value>, D::Error> {
-    Ok(Some(match toml::Value::deserialize(deserializer)? {
-        toml::Value::String(text) => Value::Text(text),
-        toml::Value::Integer(number) => Value::Int(number),
-        toml::Value::Float(number) => Value::Float(number),
-        toml::Value::Boolean(truth) => Value::Bool(truth),
-        toml::Value::Datetime(time) => Value::Text(time.to_string()),
-        _ => return Err(serde::de::Error::custom("the default is one member of the top level")),
-    }))
 }
 
 impl Hierarchy {

@@ -1,4 +1,4 @@
-//! What can be said to Ashlar: tables, cubes, queries and context values.
+//! What can be said to Ashlar: tables, cubes, decision tables, queries and context values.
 //!
 //! These are plain values, made by builders or read from a model file. They hold no data, and the names and
 //! expressions in them are checked only when an engine opens them. Programs depend on `ashlar-cube`, which
@@ -7,6 +7,7 @@
 mod context;
 mod cube;
 mod cube_builder;
+mod decision;
 mod error;
 mod filter;
 mod model;
@@ -18,6 +19,7 @@ mod value;
 pub use context::{Context, ContextValue, Limit, QueriesMemoryLimit, QueriesResultLimit, QueriesTimeLimit};
 pub use cube::{Cube, DatePart, Hierarchy, Join, Level, MeasureTable, Rollup};
 pub use cube_builder::CubeBuilder;
+pub use decision::{DecisionTable, HitPolicy};
 pub use error::{ModelError, ParseError, SourceLine};
 pub use filter::{Filter, Subject, column, level};
 pub use model::Model;

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use toml::de::{DeTable, DeValue};
 
 use crate::cube::repeated;
-use crate::{Cube, ModelError, SourceLine, TableDefinition};
+use crate::{Cube, DecisionTable, ModelError, SourceLine, TableDefinition};
 
 /// The tables and cubes of a model file.
 #[derive(Debug, Clone, Default)]
@@ -17,6 +17,8 @@ pub struct Model {
     pub tables: Vec<TableDefinition>,
     /// The cubes, in the file's order.
     pub cubes: Vec<Cube>,
+    /// The decision tables, in the file's order.
+    pub decisions: Vec<DecisionTable>,
     file: PathBuf,
     text: String,
 }
@@ -26,6 +28,7 @@ pub struct Model {
 struct Sections {
     tables: IndexMap<String, TableDefinition>,
     cubes: IndexMap<String, Cube>,
+    decisions: IndexMap<String, DecisionTable>,
 }
 
 impl Model {
@@ -41,6 +44,10 @@ impl Model {
             let source = table.source.as_ref().map(|source| folder.join(source));
             model.tables.push(TableDefinition { name, source, ..table });
         }
+        for (name, decision) in sections.decisions {
+            let source = decision.source.as_ref().map(|source| folder.join(source));
+            model.decisions.push(DecisionTable { name, source, ..decision });
+        }
         model.cubes.extend(sections.cubes.into_iter().map(|(name, cube)| Cube { name, ..cube }));
         model.validate().map_err(|error| model.locate(error))?;
         Ok(model)
@@ -54,6 +61,10 @@ impl Model {
         if let Some(name) = repeated(self.cubes.iter().map(|cube| cube.name.as_str())) {
             return Err(ModelError::new(&["cubes", name], "another cube has this name"));
         }
+        if let Some(name) = repeated(self.decisions.iter().map(|decision| decision.name.as_str())) {
+            return Err(ModelError::new(&["decisions", name], "another decision table has this name"));
+        }
+        self.decisions.iter().try_for_each(DecisionTable::check)?;
         self.cubes.iter().try_for_each(Cube::validate)
     }
 

@@ -1,5 +1,7 @@
 //! One value: a member, a parameter or a cell.
 
+use serde::{Deserialize, Deserializer};
+
 /// A value of any column type.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
@@ -25,6 +27,20 @@ pub enum Value {
     Date(i32),
     /// A `timestamp`, in microseconds since 1970-01-01T00:00:00Z.
     Timestamp(i64),
+}
+
+/// As a model file writes it. A date or a time is text, until it meets a type.
+impl<'de> Deserialize<'de> for Value {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Ok(match toml::Value::deserialize(deserializer)? {
+            toml::Value::String(text) => Self::Text(text),
+            toml::Value::Integer(number) => Self::Int(number),
+            toml::Value::Float(number) => Self::Float(number),
+            toml::Value::Boolean(truth) => Self::Bool(truth),
+            toml::Value::Datetime(time) => Self::Text(time.to_string()),
+            _ => return Err(serde::de::Error::custom("this takes one value, not a list or a table")),
+        })
+    }
 }
 
 macro_rules! value_from {

@@ -34,7 +34,12 @@ Examples:
   ashlar check model.toml
   ashlar check orders.parquet";
 
-const BATCH_EXAMPLES: &str = r#"The ops are query, explain, set and describe.
+const DECIDE_EXAMPLES: &str = "\
+Examples:
+  ashlar decide model.toml tariff parcels.csv
+  ashlar decide model.toml tariff parcels.parquet --output priced.csv";
+
+const BATCH_EXAMPLES: &str = r#"The ops are query, explain, set, describe, commit, sync and decide.
 
 Examples:
   echo '{"op": "query", "by": ["year"], "measures": ["revenue"]}' | ashlar batch model.toml
@@ -65,6 +70,9 @@ pub enum Command {
     /// Validate a model and its data, and describe what is in them
     #[command(after_help = CHECK_EXAMPLES)]
     Check(EngineArgs),
+    /// Run a decision table over the rows of a file
+    #[command(after_help = DECIDE_EXAMPLES)]
+    Decide(DecideArgs),
     /// Answer JSON requests from standard input, one a line
     #[command(after_help = BATCH_EXAMPLES)]
     Batch(EngineArgs),
@@ -136,6 +144,20 @@ fn param(flag: &str) -> Result<(String, Value), String> {
     let is_json = !text.starts_with(['[', '{']) && serde_json::from_str::<&RawValue>(text).is_ok();
     let value = if is_json { value_from_json(text).map_err(|error| error.to_string())? } else { text.into() };
     Ok((name.trim_start_matches('$').into(), value))
+}
+
+#[derive(Args)]
+pub struct DecideArgs {
+    #[command(flatten)]
+    pub engine: EngineArgs,
+    /// The decision table
+    #[arg(help_heading = None)]
+    pub decision: String,
+    /// A data file with a column for each of its inputs
+    #[arg(value_name = "FILE", help_heading = None)]
+    pub rows: PathBuf,
+    #[command(flatten, next_help_heading = None)]
+    pub output: OutputArgs,
 }
 
 #[derive(Args)]

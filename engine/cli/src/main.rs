@@ -13,7 +13,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-use args::{Cli, Command, EngineArgs, Format, QueryArgs};
+use args::{Cli, Command, DecideArgs, EngineArgs, Format, QueryArgs};
 use failure::Failure;
 use open::open;
 
@@ -25,28 +25,23 @@ fn main() -> ExitCode {
         Command::Query(args) => query(&args),
         Command::Explain { query, analyze } => explain(&query, analyze),
         Command::Check(args) => check(&args),
+        Command::Decide(args) => decide(&args),
         Command::Batch(args) => batch(&args),
     };
     outcome.map_or_else(Failure::report, |()| ExitCode::SUCCESS)
 }
 
 fn query(args: &QueryArgs) -> Result<(), Failure> {
-    let format = args.output.format()?;
-    if format == Format::Mermaid {
-        return Err(Failure::Usage("Mermaid draws a plan, not a result; use `ashlar explain`".into()));
-    }
+    let format = args.output.format_of_rows()?;
     if args.pivot.is_some() && format == Format::Json {
         return Err(Failure::Usage("--pivot makes a table or CSV, not JSON".into()));
     }
     let cells = ManuallyDrop::new(open(&args.engine)?.execute(&args.query())?);
-    let pivot = args.pivot.as_deref().map(|level| cells.pivot(level)).transpose()?;
-    args.output.write(|out| match (format, pivot) {
-        (Format::Table, Some(pivot)) => writeln!(out, "{pivot}"),
-        (Format::Table, None) => writeln!(out, "{}", *cells),
-        (Format::Csv, Some(pivot)) => pivot.write_csv(out),
-        (Format::Csv, None) => cells.write_csv(out),
-        (Format::Json | Format::Mermaid, _) => cells.write_json(out),
-    })
+    match args.pivot.as_deref().map(|level| cells.pivot(level)).transpose()? {
+        Some(pivot) if format == Format::Csv => args.output.write(|out| pivot.write_csv(out)),
+        Some(pivot) => args.output.write(|out| writeln!(out, "{pivot}")),
+        None => args.output.write_rows(&cells, format),
+    }
 }
 
 fn explain(args: &QueryArgs, analyze: bool) -> Result<(), Failure> {
@@ -67,8 +62,18 @@ fn explain(args: &QueryArgs, analyze: bool) -> Result<(), Failure> {
 }
 
 fn check(args: &EngineArgs) -> Result<(), Failure> {
-    let description = open(args)?.engine().describe()?;
-    output::print(|out| writeln!(out, "{description}"))
+    let session = open(args)?;
+    let description = session.engine().describe()?;
+    let mut warnings = String::new();
+    for name in description.decisions.iter().map(|decision| &decision.name) {
+        warnings.extend(session.decider(name)?.flaws().iter().map(|flaw| format!("\nwarning: in `{name}`, {flaw}")));
+    }
+    output::print(|out| writeln!(out, "{description}{}{warnings}", if warnings.is_empty() { "" } else { "\n" }))
+}
+
+fn decide(args: &DecideArgs) -> Result<(), Failure> {
+    let format = args.output.format_of_rows()?;
+    args.output.write_rows(&open(&args.engine)?.decider(&args.decision)?.decide_file(&args.rows)?, format)
 }
 
 fn batch(args: &EngineArgs) -> Result<(), Failure> {

@@ -4,6 +4,8 @@ use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
+use ashlar_cube::Cells;
+
 use crate::args::{Format, OutputArgs};
 use crate::failure::Failure;
 
@@ -20,6 +22,22 @@ impl OutputArgs {
                 "no format has the extension .{other}; name a .csv, .json, .mmd or .txt file, or give --format"
             ))),
         }
+    }
+
+    /// The same, for a command whose result is rows.
+    pub fn format_of_rows(&self) -> Result<Format, Failure> {
+        match self.format()? {
+            Format::Mermaid => Err(Failure::Usage("Mermaid draws a plan, not a result; use `ashlar explain`".into())),
+            format => Ok(format),
+        }
+    }
+
+    pub fn write_rows(&self, cells: &Cells, format: Format) -> Result<(), Failure> {
+        self.write(|out| match format {
+            Format::Table => writeln!(out, "{cells}"),
+            Format::Csv => cells.write_csv(out),
+            Format::Json | Format::Mermaid => cells.write_json(out),
+        })
     }
 
     /// Opens the output and lets `write` fill it. A file is replaced only now, when there is something to put in it.

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use ashlar_dsl::Cube;
+use ashlar_dsl::{Cube, DecisionTable};
 use ashlar_kernel::Strategy;
 use datafusion::logical_expr::{AggregateUDF, ScalarUDF};
 
@@ -17,6 +17,7 @@ pub struct EngineBuilder {
     pub(crate) files: Vec<PathBuf>,
     pub(crate) tables: Vec<Table>,
     pub(crate) cubes: Vec<Cube>,
+    pub(crate) decisions: Vec<DecisionTable>,
     pub(crate) threads: Option<usize>,
     pub(crate) memory_pool_bytes: Option<u64>,
     pub(crate) scalar_functions: Vec<Arc<ScalarUDF>>,
@@ -28,7 +29,7 @@ pub struct EngineBuilder {
 }
 
 impl EngineBuilder {
-    /// Adds the tables and cubes of a model file, which ends in `.toml`. Any other file is taken as a table and a cube,
+    /// Adds all that is in a model file, which ends in `.toml`. Any other file is taken as a table and a cube,
     /// both named after it.
     pub fn with_file(mut self, path: impl Into<PathBuf>) -> Self {
         self.files.push(path.into());
@@ -44,6 +45,12 @@ impl EngineBuilder {
     /// Adds a cube.
     pub fn with_cube(mut self, cube: Cube) -> Self {
         self.cubes.push(cube);
+        self
+    }
+
+    /// Adds a decision table.
+    pub fn with_decision(mut self, table: DecisionTable) -> Self {
+        self.decisions.push(table);
         self
     }
 

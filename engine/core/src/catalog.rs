@@ -7,10 +7,12 @@ use ashlar_dsl::Cube;
 
 use crate::cube::CubeModel;
 use crate::expr::Language;
+use crate::rules::Book;
 use crate::store::TableSchema;
 use crate::{Error, Result, names, plan};
 
 pub(crate) struct Catalog {
+    pub rules: Book,
     pub language: Language,
     pub cubes: Vec<Arc<CubeModel>>,
     /// For each table, a cube of its columns alone, in which changes are bound.
@@ -18,12 +20,12 @@ pub(crate) struct Catalog {
 }
 
 impl Catalog {
-    /// Binds `cubes` to `tables`, which were bound in the same `language`.
-    pub fn bind(language: Language, tables: &[Arc<TableSchema>], cubes: Vec<Cube>) -> Result<Self> {
+    /// Binds `cubes` to `tables`, which were bound in the same `language`: that of `rules`.
+    pub fn bind(rules: Book, language: Language, tables: &[Arc<TableSchema>], cubes: Vec<Cube>) -> Result<Self> {
         let cubes = plan::bind_cubes(cubes, tables, &language)?;
         let plain = |table: &Arc<TableSchema>| CubeModel::plain(table, tables, &language).map(Arc::new);
         let plain_cubes = tables.iter().map(plain).collect::<Result<_>>()?;
-        Ok(Self { language, cubes, plain_cubes })
+        Ok(Self { rules, language, cubes, plain_cubes })
     }
 
     /// The cube called `name`, or the only one.

@@ -107,6 +107,12 @@ impl Cells {
         rows.set_indices().next().map(|row| value_at(self.batch.column(measure), row))
     }
 
+    /// Rows that no cube gave, and so have no levels.
+    pub(crate) fn of_rows(batch: RecordBatch, version: u64) -> Self {
+        let (hierarchies, member_orders, sorted_by, subtotals, stats) = Default::default();
+        Self { total_rows: batch.num_rows(), batch, hierarchies, member_orders, sorted_by, subtotals, version, stats }
+    }
+
     /// For each row, the rank of its member's `sort_by` value in a level column. Empty if the level has none.
     pub(crate) fn sort_ranks(&self, level: usize) -> Result<Vec<u32>> {
         let hierarchy = self.hierarchies.partition_point(|columns| columns.end <= level);

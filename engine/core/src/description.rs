@@ -1,10 +1,11 @@
 //! What an engine holds, for people and tools that build queries.
 
 use arrow::datatypes::DataType;
-use ashlar_dsl::{ColumnType, Context};
+use ashlar_dsl::{ColumnType, Context, HitPolicy};
 
 use crate::Result;
 use crate::cube::View;
+use crate::rules::Decision;
 use crate::store::TableState;
 
 /// The tables and cubes of an engine.
@@ -15,6 +16,24 @@ pub struct Description {
     pub tables: Vec<TableDescription>,
     /// The cubes, in model order.
     pub cubes: Vec<CubeDescription>,
+    /// The decision tables, in model order.
+    pub decisions: Vec<DecisionDescription>,
+}
+
+/// A decision table.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct DecisionDescription {
+    /// Its name.
+    pub name: String,
+    /// Its hit policy.
+    pub hit: HitPolicy,
+    /// How many rules it has.
+    pub rules: u64,
+    /// Its inputs, in the order of its function's arguments.
+    pub inputs: Vec<(String, ColumnType)>,
+    /// Its outputs.
+    pub outputs: Vec<(String, ColumnType)>,
 }
 
 /// A table as it was read.
@@ -98,6 +117,17 @@ pub(crate) fn of_table(table: &TableState) -> TableDescription {
         rows: table.rows(),
         columns: fields.iter().map(|field| (field.name().clone(), stored_type(field.data_type()))).collect(),
         key: table.schema.key.iter().map(|&column| fields[column].name().clone()).collect(),
+    }
+}
+
+pub(crate) fn of_decision(decision: &Decision) -> DecisionDescription {
+    let table = &decision.definition;
+    DecisionDescription {
+        name: table.name.clone(),
+        hit: table.hit,
+        rules: decision.rule_count().into(),
+        inputs: table.inputs.clone().into_iter().collect(),
+        outputs: table.outputs.clone().into_iter().collect(),
     }
 }
 

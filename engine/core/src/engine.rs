@@ -69,9 +69,11 @@ impl Engine {
     /// The tables and cubes, with their counts.
     pub fn describe(&self) -> Result<Description> {
         let (snapshot, budget) = (self.core.head.snapshot(), self.core.unlimited());
-        let cubes = snapshot.catalog.cubes.iter().map(|cube| description::of_cube(&View::new(cube, &snapshot, &budget)));
+        let cubes =
+            snapshot.catalog.cubes.iter().map(|cube| description::of_cube(&View::new(cube, &snapshot, &budget)));
         let tables = snapshot.tables.iter().map(|table| description::of_table(table)).collect();
-        Ok(Description { tables, cubes: crate::runtime::with_deep_stack(|| cubes.collect::<Result<_>>())? })
+        let decisions = snapshot.catalog.rules.decisions.iter().map(|it| description::of_decision(it)).collect();
+        Ok(Description { tables, decisions, cubes: crate::runtime::with_deep_stack(|| cubes.collect::<Result<_>>())? })
     }
 
     /// Yields each commit from now on, in order. They wait until they are read, so drop the receiver when done.

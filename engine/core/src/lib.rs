@@ -50,6 +50,7 @@ mod cube;
 mod description;
 mod engine;
 mod error;
+mod exact;
 mod exec;
 mod expr;
 mod names;
@@ -58,6 +59,7 @@ mod plan;
 mod render;
 mod report;
 mod request;
+mod rules;
 mod runtime;
 mod session;
 mod source;
@@ -66,9 +68,9 @@ mod table;
 mod types;
 
 pub use ashlar_dsl::{
-    ColumnType, Context, ContextValue, Cube, CubeBuilder, Filter, GetAggregatesQuery, Hierarchy, Join, Level, Limit,
-    MeasureTable, ModelError, ParseError, QueriesMemoryLimit, QueriesResultLimit, QueriesTimeLimit, Rollup, SourceLine,
-    Subject, Value, column, level, same_name,
+    ColumnType, Context, ContextValue, Cube, CubeBuilder, DecisionTable, Filter, GetAggregatesQuery, Hierarchy,
+    HitPolicy, Join, Level, Limit, MeasureTable, ModelError, ParseError, QueriesMemoryLimit, QueriesResultLimit,
+    QueriesTimeLimit, Rollup, SourceLine, Subject, Value, column, level, same_name,
 };
 #[doc(hidden)]
 pub use ashlar_kernel::Strategy;
@@ -76,13 +78,15 @@ pub use builder::{EngineBuilder, Progress, Tuning};
 pub use cells::Cells;
 pub use commit::{Change, Commit};
 pub use description::{
-    CubeDescription, Description, HierarchyDescription, JoinDescription, LevelDescription, TableDescription,
+    CubeDescription, DecisionDescription, Description, HierarchyDescription, JoinDescription, LevelDescription,
+    TableDescription,
 };
 pub use engine::{Engine, Metrics};
 pub use error::{Error, LocationLimit, Result, RetrievalResultSizeError, SetBy};
 pub use render::Pivot;
 pub use report::{Explanation, LevelSize, Outcome, PlannedRetrieval, RetrievalKind, RetrievalStats, Run, Stats};
 pub use request::value_from_json;
+pub use rules::{Decided, Decider, Flaw, Verdict};
 pub use session::{Canceller, Session};
 pub use table::Table;
 pub use {arrow, datafusion};

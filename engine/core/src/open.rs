@@ -14,6 +14,7 @@ use crate::commit::{Clash, Head, Report};
 use crate::cube::View;
 use crate::engine::{Core, Counters};
 use crate::expr::Language;
+use crate::rules::Book;
 use crate::source::{self, Layout};
 use crate::store::folder::{self, Opening, Restored};
 use crate::store::{Encoded, Loader, Snapshot, TableSchema, TableState};
@@ -28,6 +29,7 @@ pub(crate) fn open(mut builder: EngineBuilder) -> Result<Engine> {
             let table = |definition| Table { definition, rows: Rows::Source };
             builder.tables.extend(model.tables.iter().cloned().map(table));
             builder.cubes.extend(model.cubes.iter().cloned());
+            builder.decisions.extend(model.decisions.iter().cloned());
             models.push(model);
         } else {
             let name = table_name(&file);
@@ -54,18 +56,22 @@ fn table_name(file: &Path) -> String {
 }
 
 fn assemble(builder: EngineBuilder) -> Result<Engine> {
-    let EngineBuilder { tables, cubes, tuning, progress, .. } = builder;
+    let EngineBuilder { tables, cubes, decisions, tuning, progress, .. } = builder;
     let mut model = Model::default();
     (model.tables, model.cubes) = (tables.iter().map(|table| table.definition.clone()).collect(), cubes);
+    model.decisions = decisions;
     model.validate()?;
 
     let threads = builder.threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from));
     let pool =
         Pool::new(threads).map_err(|cause| ModelError::new(&[], format!("can't start {threads} threads: {cause}")))?;
     let pool = Arc::new(pool);
-    let language = Language::new(builder.scalar_functions, builder.aggregate_functions);
+    let functions = Language::new(builder.scalar_functions, builder.aggregate_functions);
 
     let mut opening = builder.state.map(|path| Opening::new(path, builder.disk)).transpose()?;
+    let committed = |name: &str, given: &_| opening.as_ref().map_or(Ok(None), |it| it.committed_rules(name, given));
+    let rules = Book::open(model.decisions, functions, &pool, committed)?;
+    let language = rules.language();
     let (mut schemas, mut given) = (Vec::new(), Vec::new());
     for Table { definition, rows } in tables {
         let layout = match &rows {
@@ -84,8 +90,9 @@ fn assemble(builder: EngineBuilder) -> Result<Engine> {
     let memory_bytes = builder.memory_pool_bytes.unwrap_or_else(|| usable_memory() / 2);
     let tables = schemas.iter().map(|schema| Arc::new(TableState::empty(schema.clone()))).collect();
     let fingerprint = folder::fingerprint(&schemas, &model.cubes);
-    let catalog = Arc::new(Catalog::bind(language, &schemas, model.cubes)?);
-    let (folder, restored) = opening.map(|it| it.read(&schemas, fingerprint, &pool)).transpose()?.unzip();
+    let catalog = Arc::new(Catalog::bind(rules, language, &schemas, model.cubes)?);
+    let (folder, restored) =
+        opening.map(|it| it.read(&schemas, &catalog.rules, fingerprint, &pool)).transpose()?.unzip();
     let restored = restored.unwrap_or_default();
     let core = Core {
         pool,
@@ -102,7 +109,7 @@ fn assemble(builder: EngineBuilder) -> Result<Engine> {
 
 /// Makes the first commit, of the rows that the tables had in the state folder or else were given, and of their files.
 fn load(core: &Core, mut given: Vec<Rows>, restored: Restored, report: Report) -> Result<()> {
-    let Restored { version, is_same_model, mut tables } = restored;
+    let Restored { version, is_same_model, has_new_rules, mut tables } = restored;
     let budget = core.unlimited();
     core.commit(&budget, report, |draft| {
         for table in draft.in_load_order() {
@@ -116,7 +123,7 @@ fn load(core: &Core, mut given: Vec<Rows>, restored: Restored, report: Report) -
             }
             draft.sync_table(table)?;
         }
-        draft.is_commit |= version == 0;
+        draft.is_commit |= version == 0 || has_new_rules;
         if version == 0 || is_same_model { Ok(()) } else { draft.check_restored() }
     })?;
     if is_same_model {

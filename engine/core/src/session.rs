@@ -13,7 +13,7 @@ use crate::cube::{Space, View};
 use crate::exec::{Execution, Limits};
 use crate::plan::Plan;
 use crate::store::Snapshot;
-use crate::{Cells, Change, Engine, Error, Explanation, Result, Run, runtime};
+use crate::{Cells, Change, Decider, Engine, Error, Explanation, Result, Run, runtime};
 
 /// Runs queries under its own context values. Calls block, and are safe inside or outside a Tokio runtime.
 pub struct Session {
@@ -131,6 +131,14 @@ impl Session {
         })
     }
 
+    /// A decision table, to call directly. It keeps the rules that this session sees now.
+    pub fn decider(&self, decision: &str) -> Result<Decider> {
+        let snapshot = self.snapshot();
+        let rules = &snapshot.catalog.rules;
+        let decision = rules.decisions[rules.find(decision)?].clone();
+        Ok(Decider { decision, pool: self.engine.core.pool.clone(), version: snapshot.version })
+    }
+
     /// Holds the snapshot that queries read now, so that later commits don't show in this session. Returns its version.
     pub fn pin(&mut self) -> u64 {
         if let Reads::Latest = self.reads {
@@ -149,7 +157,7 @@ impl Session {
         self.write(|draft| draft.apply(changes))
     }
 
-    /// Makes one commit of what has changed in the source files, if anything has. Returns the latest version.
+    /// Makes one commit of what has changed in the source and rules files, if anything has. Returns the latest version.
     pub fn sync(&self) -> Result<u64> {
         self.write(|draft| draft.sync())
     }

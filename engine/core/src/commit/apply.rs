@@ -21,7 +21,10 @@ impl Draft<'_> {
     pub fn apply(&mut self, changes: impl IntoIterator<Item = Change>) -> Result<()> {
         self.is_commit = true;
         for (Change { table, action, params }, number) in changes.into_iter().zip(1..) {
-            let index = names::find("table", &table, self.snapshot.tables.iter().map(|table| table.schema.name()))?;
+            let index = match action {
+                Action::Rules(_) => self.snapshot.catalog.rules.find(&table)?,
+                _ => names::find("table", &table, self.snapshot.tables.iter().map(|table| table.schema.name()))?,
+            };
             let params = Params { named: params.as_deref(), listed: &[] };
             self.act(index, action, &params)
                 .map_err(|error| error.within(format_args!("change {number}, to `{table}`")))?;
@@ -30,18 +33,23 @@ impl Draft<'_> {
     }
 
     fn act(&mut self, table: usize, action: Action, params: &Params) -> Result<()> {
-        let schema = self.table(table).schema.clone();
+        let schema = || self.table(table).schema.clone();
         match action {
-            Action::Append(rows) => self.insert(table, read(rows, &schema)?, Clash::Refuse),
-            Action::Upsert(_) if schema.key.is_empty() => {
+            Action::Append(rows) => self.insert(table, read(rows, &schema())?, Clash::Refuse),
+            Action::Upsert(_) if schema().key.is_empty() => {
                 Err(Error::Query("an upsert needs the table to have a `key`".into()))
             }
-            Action::Upsert(rows) => self.insert(table, read(rows, &schema)?, Clash::Replace),
+            Action::Upsert(rows) => self.insert(table, read(rows, &schema())?, Clash::Replace),
             Action::Delete(filter) => self.matching(table, &filter, params).map(|rows| self.remove(table, &rows)),
-            Action::Purge(before) => match &schema.definition.time {
+            Action::Purge(before) => match &schema().definition.time {
                 Some(time) => self.act(table, Action::Delete(column(time).lt(before)), params),
                 None => Err(Error::Query("a purge needs the table to have a `time` column".into())),
             },
+            Action::Rules(csv) => {
+                let stale =
+                    self.rebind(self.snapshot.catalog.rules.with_committed(table, csv, self.budget.pool())?)?;
+                self.refresh(stale)
+            }
             Action::Update(set, filter) => {
                 self.update(table, &self.assignments(table, &set, params)?, &self.matching(table, &filter, params)?)
             }
@@ -76,19 +84,27 @@ impl Draft<'_> {
     /// The part and the place of each live row that passes `filter`.
     fn matching(&self, table: usize, filter: &Filter, params: &Params) -> Result<Vec<(u32, u32)>> {
         let (cube, (text, listed)) = (&self.snapshot.catalog.plain_cubes[table], filter.to_sql());
-        let conditions =
-            Condition::bind_all(&text, cube, &self.snapshot.catalog.language, &Params { named: params.named, listed: &listed })?;
+        let conditions = Condition::bind_all(
+            &text,
+            cube,
+            &self.snapshot.catalog.language,
+            &Params { named: params.named, listed: &listed },
+        )?;
         View::new(cube, &self.snapshot, self.budget).matching(&conditions)
     }
 
     /// For each column that rows arrive with, the expression that gives its new value.
     fn assignments(&self, table: usize, set: &[(String, String)], params: &Params) -> Result<Vec<Scalar<Attribute>>> {
-        let (cube, fields) = (&self.snapshot.catalog.plain_cubes[table], self.table(table).schema.layout.schema.fields());
+        let (cube, fields) =
+            (&self.snapshot.catalog.plain_cubes[table], self.table(table).schema.layout.schema.fields());
         let mut assigned = vec![None; fields.len()];
         for (name, text) in set {
             let column = names::find("column that can be set", name, fields.iter().map(|field| field.name().as_str()))?;
             let mut scope = RowScope::new(cube, Prefer::OnlyColumns, params);
-            if assigned[column].replace(self.snapshot.catalog.language.compile(expr::parse(text)?, &mut scope)?).is_some() {
+            if assigned[column]
+                .replace(self.snapshot.catalog.language.compile(expr::parse(text)?, &mut scope)?)
+                .is_some()
+            {
                 return Err(Error::Query(format!("`{name}` is set twice")));
             }
         }
@@ -98,7 +114,8 @@ impl Draft<'_> {
 
     /// The rows that replace some rows of one part.
     fn updated(&self, table: usize, assignments: &[Scalar<Attribute>], rows: &[(u32, u32)]) -> Result<RecordBatch> {
-        let (state, view) = (self.table(table), View::new(&self.snapshot.catalog.plain_cubes[table], &self.snapshot, self.budget));
+        let (state, view) =
+            (self.table(table), View::new(&self.snapshot.catalog.plain_cubes[table], &self.snapshot, self.budget));
         let (segment, places) =
             (&state.parts[rows[0].0 as usize].segment, rows.iter().map(|row| row.1).collect::<Vec<_>>());
         let name = |at: usize| state.schema.name_stored_row(segment, places[at]);

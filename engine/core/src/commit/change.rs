@@ -1,4 +1,4 @@
-//! One change to one table.
+//! One change to one table, or to one decision table.
 
 use std::sync::Arc;
 
@@ -24,6 +24,8 @@ pub(super) enum Action {
     Update(Vec<(String, String)>, Filter),
     Delete(Filter),
     Purge(Value),
+    /// The table is a decision table, and this is its CSV.
+    Rules(String),
 }
 
 #[derive(Debug, Clone)]
@@ -61,6 +63,11 @@ impl Change {
     /// Removes the rows whose `time` column is earlier than `before`.
     pub fn purge(table: impl Into<String>, before: impl Into<Value>) -> Self {
         Self::new(table, Action::Purge(before.into()))
+    }
+
+    /// Replaces the rules of a decision table by those in `csv`, and reclassifies the stored facts.
+    pub fn rules(decision: impl Into<String>, csv: impl Into<String>) -> Self {
+        Self::new(decision, Action::Rules(csv.into()))
     }
 
     pub(crate) fn append_json(table: String, rows: Vec<Box<RawValue>>) -> Self {

@@ -15,7 +15,8 @@ pub(crate) struct Draft<'a> {
     pub(super) budget: &'a Budget,
     pub snapshot: Snapshot,
     /// For each table, whether its rows have changed.
-    changed: Vec<bool>,
+    pub(super) changed: Vec<bool>,
+    pub(super) has_new_rules: bool,
     /// Whether publishing it makes a new version.
     pub is_commit: bool,
     pub(super) progress: Report<'a>,
@@ -37,7 +38,7 @@ pub(crate) enum Clash {
 impl<'a> Draft<'a> {
     pub fn new(core: &'a Core, base: &Snapshot, budget: &'a Budget) -> Self {
         let changed = vec![false; base.tables.len()];
-        Self { core, budget, snapshot: base.clone(), changed, is_commit: false, progress: SILENT }
+        Self { core, budget, snapshot: base.clone(), changed, has_new_rules: false, is_commit: false, progress: SILENT }
     }
 
     pub(super) fn table(&self, table: usize) -> &TableState {
@@ -143,7 +144,7 @@ impl<'a> Draft<'a> {
     /// Checks that every cube can still be built: its required joins match, and its levels can be evaluated.
     pub fn check(&mut self) -> Result<()> {
         for cube in &self.snapshot.catalog.clone().cubes {
-            if cube.sources.iter().any(|source| self.changed[source.table]) {
+            if self.has_new_rules || cube.sources.iter().any(|source| self.changed[source.table]) {
                 self.check_cube(cube)?;
             }
         }

@@ -103,8 +103,11 @@ impl Core {
         // Whatever commits and queries will ask of the new segment is built before they can see it.
         KeyFinder::new(&draft.table(table).schema, &[]).check_unique(&merged.segment)?;
         draft.edit(table, |state| state.parts = vec![merged.clone()]);
-        let only_facts =
-            draft.snapshot.catalog.cubes_of(table).filter(|cube| cube.sources[1..].iter().all(|source| source.table != table));
+        let only_facts = draft
+            .snapshot
+            .catalog
+            .cubes_of(table)
+            .filter(|cube| cube.sources[1..].iter().all(|source| source.table != table));
         for cube in only_facts.filter(|_| effort == Effort::Idle || merged.live_rows() > SMALL_ROWS) {
             View::new(cube, &draft.snapshot, budget).prepare()?;
         }

@@ -9,6 +9,7 @@ mod change;
 mod draft;
 mod merge;
 mod merger;
+mod reclassify;
 mod restore;
 mod sync;
 
@@ -35,6 +36,8 @@ pub struct Commit {
     pub version: u64,
     /// The tables whose rows it changed, in model order.
     pub tables: Vec<String>,
+    /// The decision tables whose rules it changed, in model order.
+    pub decisions: Vec<String>,
 }
 
 /// The latest snapshot, and the right to replace it.
@@ -85,10 +88,11 @@ impl Core {
         draft.progress = progress;
         crate::runtime::with_deep_stack(|| edit(&mut draft).and_then(|()| draft.check()))?;
         let (version, tables) = (draft.snapshot.version + u64::from(draft.is_commit), draft.changed_tables());
+        let decisions = draft.snapshot.catalog.rules.changed_since(&self.head.snapshot().catalog.rules);
         draft.merge_crumbs()?;
         self.publish(&mut writer, Snapshot { version, ..draft.snapshot }, None)?;
         if draft.is_commit {
-            let commit = Commit { version, tables };
+            let commit = Commit { version, tables, decisions };
             self.head.subscribers.lock().retain(|subscriber| subscriber.send(commit.clone()).is_ok());
         }
         Ok(version)

@@ -18,7 +18,11 @@ type Surveyed = (SourceFile, Vec<Encoded>);
 
 impl Draft<'_> {
     pub fn sync(&mut self) -> Result<()> {
-        self.in_load_order().into_iter().try_for_each(|table| self.sync_table(table))
+        // New rows meet only the new rules, and so do only those old rows that stay.
+        let rules = self.snapshot.catalog.rules.synced(self.budget.pool())?;
+        let stale = rules.map(|rules| self.rebind(rules)).transpose()?.unwrap_or_default();
+        self.in_load_order().into_iter().try_for_each(|table| self.sync_table(table))?;
+        self.refresh(stale)
     }
 
     pub fn sync_table(&mut self, table: usize) -> Result<()> {

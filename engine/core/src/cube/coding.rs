@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
-use ashlar_kernel::{Budget, Column, Distinct, PAGE_ROWS, rank};
+use ashlar_kernel::{Budget, Column, Distinct, rank};
 
 use super::model::Path;
 use super::{Attribute, Members, View};
@@ -117,11 +117,8 @@ impl View<'_> {
         if scalar.as_input().is_some() {
             return Ok(columns.remove(0));
         }
-        let pages = self.budget.map(segment.rows().div_ceil(PAGE_ROWS), |page| {
-            let rows: Vec<u32> = ((page * PAGE_ROWS) as u32..segment.rows() as u32).take(PAGE_ROWS).collect();
-            Ok(Stored::encode(&self.evaluate(source, segment, scalar, &rows, path)?)?)
-        })?;
-        Stored::concat(&pages.iter().collect::<Vec<_>>(), None, self.budget)
+        let explain = |rows: &[u32]| self.evaluate(source, segment, scalar, rows, path).map(drop);
+        Stored::derive(scalar, &columns, segment.rows(), self.budget, explain)
     }
 
     /// The values of one of a path's expressions in some rows of a segment.

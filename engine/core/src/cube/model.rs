@@ -10,7 +10,8 @@ use super::Condition;
 use super::combined::{CubePart, MeasureTable};
 use super::scope::{Names, Prefer, RowScope};
 use crate::expr::{Calendar, Language, Params, Scalar, is_part_of_column};
-use crate::store::TableSchema;
+use crate::rules::used_by;
+use crate::store::{Stamp, TableSchema};
 use crate::types::{self, type_name};
 use crate::{Error, Result, names};
 
@@ -91,6 +92,8 @@ pub(super) struct Path {
     pub sort_by: Option<Scalar<Attribute>>,
     /// The sources and columns that it and the paths above it read, each once.
     pub columns: Vec<(usize, usize)>,
+    /// The decision tables that they call.
+    pub rules: Vec<Stamp>,
     /// Whether evaluating it can fail on some row, as a cast can.
     pub may_fail: bool,
 }
@@ -157,7 +160,9 @@ impl Path {
         }
         let may_fail =
             [&value].into_iter().chain(&sort_by).any(|it| it.as_input().is_none() && !is_part_of_column(&it.expr));
-        Self { key, parent, value, sort_by, columns, may_fail }
+        let mut rules = parent.as_ref().map_or_else(Vec::new, |parent| parent.rules.clone());
+        rules.extend([&value].into_iter().chain(&sort_by).flat_map(|it| used_by(&it.expr)).map(|it| Stamp::from(&it)));
+        Self { key, parent, value, sort_by, columns, rules, may_fail }
     }
 }
 

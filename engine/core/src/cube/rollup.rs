@@ -15,10 +15,11 @@ use super::level::Level;
 use super::model::FACTS;
 use super::recipe::Recipe;
 use super::{Attribute, Condition, Facts, View};
+use crate::Result;
 use crate::expr::{Aggregate, Native};
+use crate::rules::used_by;
 use crate::store::values::pick;
-use crate::store::{Part, Snapshot, wait_for};
-use crate::{Error, Result};
+use crate::store::{Part, Snapshot, is_about_rows, wait_for};
 
 pub(crate) struct Rollup {
     pub keys: Vec<Attribute>,
@@ -139,6 +140,10 @@ impl View<'_> {
         for &attribute in rollup.aggregates.iter().flat_map(|aggregate| aggregate.inputs()).chain(&rollup.keys) {
             reads.extend(self.cache_key(FACTS, &*self.cube.path(attribute)?).1);
         }
+        // Cells hold their aggregates, and would keep a stamp of the rules themselves alive for ever.
+        if rollup.aggregates.iter().any(|aggregate| !used_by(&aggregate.identity).is_empty()) {
+            reads.push((&self.snapshot.catalog).into());
+        }
         let name = format!("rollup {index} of the cube `{}`", self.cube.name());
         let of_part = |part: &Part| {
             let build = || Ok(Mutex::new(self.scan_cells(rollup, part, None)?));
@@ -200,7 +205,7 @@ impl View<'_> {
 /// Turns the failure of an expression into `None`, and passes on a stop of the budget.
 fn or_none<T>(outcome: Result<T>) -> Result<Option<T>> {
     match outcome {
-        Err(Error::Query(_) | Error::Overflow(_) | Error::Data(_)) => Ok(None),
+        Err(error) if is_about_rows(&error) => Ok(None),
         other => other.map(Some),
     }
 }

@@ -213,9 +213,12 @@ impl<'a> View<'a> {
         Ok(level)
     }
 
-    /// What a path's codes for `source` are cached under, and the states of the joined tables that they depend on.
+    /// What a path's codes for `source` are cached under, and the joined tables and the rules that they depend on.
     pub(super) fn cache_key(&self, source: usize, path: &Path) -> (String, Vec<Stamp>) {
         let joins = path.columns.iter().flat_map(|&(owner, _)| self.cube.route(source, owner));
-        (format!("{} at {source}", path.key), joins.map(|join| self.table(join).into()).collect())
+        (
+            format!("{} at {source}", path.key),
+            joins.map(|join| self.table(join).into()).chain(path.rules.clone()).collect(),
+        )
     }
 }

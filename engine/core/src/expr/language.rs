@@ -18,11 +18,13 @@ use datafusion::sql::planner::{ParserOptions, PlannerContext, SqlToRel};
 use super::bind::Bindings;
 use super::simplify::Simplifier;
 use super::{Aggregate, Scalar, Scope, ast, guarded, parse};
+use crate::rules::Decision;
 use crate::types::{column_type, type_name};
 use crate::{Error, Result};
 
 pub(super) static OPTIONS: LazyLock<Arc<ConfigOptions>> = LazyLock::new(Arc::default);
 
+#[derive(Clone)]
 pub(crate) struct Language {
     scalars: HashMap<String, Arc<ScalarUDF>>,
     higher_order: HashMap<String, Arc<HigherOrderUDF>>,
@@ -63,6 +65,14 @@ impl Language {
             users_aggregates: aggregates,
             planners: SessionStateDefaults::default_expr_planners(),
         }
+    }
+
+    /// The same, with a function for each of `decisions`, which hides any other of its name.
+    pub fn with_decisions(&self, decisions: &[Arc<Decision>]) -> Self {
+        let mut language = self.clone();
+        let functions = decisions.iter().map(|decision| Arc::new(decision.function()));
+        language.scalars.extend(functions.map(|function| (function.name().to_string(), function)));
+        language
     }
 
     pub fn is_aggregate(&self, name: &str) -> bool {

@@ -10,7 +10,7 @@ use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 
-use super::ast::{BinaryOperator, Expr, Query, Value, VisitMut, VisitorMut};
+use super::ast::{AccessExpr, BinaryOperator, Expr, Query, Value, VisitMut, VisitorMut};
 use crate::names::excerpt;
 use crate::{Error, Result};
 
@@ -105,6 +105,10 @@ impl VisitorMut for Shape {
         let (above, above_chain) = self.ancestors.last().cloned().unwrap_or_default();
         let chain = match expr {
             Expr::BinaryOp { op: op @ (BinaryOperator::And | BinaryOperator::Or), .. } => Some(op.clone()),
+            Expr::CompoundFieldAccess { access_chain, .. } => {
+                access_chain.iter_mut().for_each(quote_field);
+                None
+            }
             Expr::Function(call) if call.over.is_some() => {
                 return ControlFlow::Break(Error::Query("an expression can't hold a window function".into()).into());
             }
@@ -127,6 +131,13 @@ impl VisitorMut for Shape {
 
     fn pre_visit_query(&mut self, _: &mut Query) -> ControlFlow<Box<Error>> {
         ControlFlow::Break(Error::Query("an expression can't hold a subquery".into()).into())
+    }
+}
+
+/// Keeps the `band` of `risk(a, b).band` from being bound as a column.
+fn quote_field(access: &mut AccessExpr) {
+    if let AccessExpr::Dot(Expr::Identifier(name)) = access {
+        *access = AccessExpr::Dot(Expr::value(Value::DoubleQuotedString(std::mem::take(&mut name.value))));
     }
 }
 

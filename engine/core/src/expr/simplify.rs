@@ -20,6 +20,7 @@ use super::intrinsic::Intrinsic;
 use super::language::OPTIONS;
 use super::scalar::{batch, execution_props};
 use super::{arithmetic, comparison, shape};
+use crate::rules;
 
 /// Functions that run as they are, and whose rewrites are only shortcuts. Some of those lose nulls: `power(x, 0)` is 1.
 const LEFT_ALONE: [&str; 7] = ["array_has", "concat", "concat_ws", "log", "power", "regexp_like", "starts_with"];
@@ -40,6 +41,9 @@ impl Simplifier {
 
     /// Finishes one node, whose children are done. An aggregate is left for its own compiler.
     pub fn node(&self, expr: Expr) -> Result<Expr> {
+        if let Some(call) = rules::narrowed(&expr)? {
+            return Ok(call);
+        }
         let expr = match expr {
             Expr::Column(_) | Expr::AggregateFunction(_) => return Ok(expr),
             Expr::Alias(alias) => return Ok(*alias.expr),
@@ -124,6 +128,8 @@ fn is_constant(expr: &Expr) -> bool {
     });
     matches!(children, Ok(TreeNodeRecursion::Continue))
         && match expr {
+            // What is cached of an expression goes by the rules that it is seen to call.
+            _ if rules::Call::of(expr).is_some() => false,
             Expr::ScalarFunction(call) => call.func.signature().volatility != Volatility::Volatile,
             Expr::Lambda(_) => false,
             _ => has_children,

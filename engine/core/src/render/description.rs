@@ -1,20 +1,23 @@
-//! What an engine holds, as text: a paragraph for each table and each cube.
+//! What an engine holds, as text: a paragraph for each table, cube and decision table.
 
 use std::fmt;
 
-use ashlar_dsl::{Context, Limit};
+use ashlar_dsl::{ColumnType, Context, Limit};
 use unicode_width::UnicodeWidthStr;
 
 use super::text::{Escaped, one_line};
 use super::{Bytes, Count};
-use crate::{CubeDescription, Description, HierarchyDescription, JoinDescription, TableDescription};
+use crate::{
+    CubeDescription, DecisionDescription, Description, HierarchyDescription, JoinDescription, TableDescription,
+};
 
 /// A name, and what there is to say about it.
 type Entry = (String, String);
 
 impl fmt::Display for Description {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let paragraphs: Vec<_> = self.tables.iter().map(table).chain(self.cubes.iter().map(cube)).collect();
+        let mut paragraphs: Vec<_> = self.tables.iter().map(table).chain(self.cubes.iter().map(cube)).collect();
+        paragraphs.extend(self.decisions.iter().map(decision));
         if paragraphs.is_empty() {
             f.write_str("no tables and no cubes")
         } else {
@@ -28,6 +31,20 @@ fn table(table: &TableDescription) -> String {
     let columns = table.columns.iter().map(|(name, column_type)| (name.clone(), column_type.to_string()));
     let title = format!("table {}: {}{key}", table.name, Count(table.rows).of("row"));
     format!("{}{}", Escaped(&title), aligned("  ", columns.collect()))
+}
+
+fn decision(decision: &DecisionDescription) -> String {
+    let DecisionDescription { name, hit, rules, inputs, outputs } = decision;
+    let entry = |(title, columns): (&str, &Vec<(String, ColumnType)>)| {
+        (title.into(), columns.iter().map(|(name, it)| format!("{name} ({it})")).collect::<Vec<_>>().join(", "))
+    };
+    let entries = [("inputs", inputs), ("outputs", outputs)].map(entry);
+    format!(
+        "decision {}: {}, hit policy {hit}{}",
+        Escaped(name),
+        Count(*rules).of("rule"),
+        aligned("  ", entries.into())
+    )
 }
 
 fn cube(cube: &CubeDescription) -> String {

@@ -3,15 +3,19 @@
 //! Rows are streamed by hand: there may be millions, and a decimal has more digits than a JSON library's number.
 
 use std::io::{self, Write};
+use std::sync::Arc;
 
-use ashlar_dsl::{Context, Limit};
+use arrow::array::{ArrayRef, AsArray, RecordBatch, StructArray};
+use arrow::datatypes::{Field, FieldRef};
+use ashlar_dsl::{ColumnType, Context, Limit};
 use serde_json::{Map, Value as Json, json};
 
 use super::buffered;
 use super::column::{Cell, Column};
+use crate::rules::listed;
 use crate::{
-    Cells, CubeDescription, Description, Error, Explanation, HierarchyDescription, LevelSize, Outcome,
-    PlannedRetrieval, SetBy, Stats, TableDescription,
+    Cells, CubeDescription, Decided, DecisionDescription, Description, Error, Explanation, HierarchyDescription,
+    LevelSize, Outcome, PlannedRetrieval, SetBy, Stats, TableDescription,
 };
 
 impl Cells {
@@ -38,6 +42,31 @@ impl Cells {
             writeln!(out, r#","version":{},"stats":{}}}"#, self.version, stats(&self.stats))
         })
     }
+}
+
+impl Decided {
+    /// Writes one line of JSON, as a `decide` request is answered: `results` and `stats`.
+    pub fn write_json(&self, out: impl Write) -> io::Result<()> {
+        let results: Vec<_> =
+            self.batches.iter().map(|batch| (Column::new(&as_objects(batch)), batch.num_rows())).collect();
+        buffered(out, |out| {
+            out.write_all(br#"{"results":"#)?;
+            let cells = results.iter().flat_map(|(column, rows)| (0..*rows).map(|row| column.get(row)));
+            write_sequence(out, b"[]", cells, |out, cell| cell.write_json(out))?;
+            writeln!(out, r#","stats":{}}}"#, json!({ "compiled": self.compiled, "tests": self.tests }))
+        })
+    }
+}
+
+/// Each row as a struct, or if its columns are lists of one length, as a list of structs.
+fn as_objects(batch: &RecordBatch) -> ArrayRef {
+    let items = |(field, values): (&FieldRef, &ArrayRef)| {
+        let values = values.as_list_opt::<i32>().map_or(values, |lists| lists.values()).clone();
+        (Arc::new(Field::new(field.name(), values.data_type().clone(), true)), values)
+    };
+    let objects =
+        StructArray::from(batch.schema_ref().fields().iter().zip(batch.columns()).map(items).collect::<Vec<_>>());
+    listed(Arc::new(objects), batch.column(0).as_list_opt().map(|lists| lists.offsets().clone()))
 }
 
 impl Cell<'_> {
@@ -131,13 +160,23 @@ fn retrieval(retrieval: &PlannedRetrieval) -> Json {
 impl Description {
     /// The description as one line of JSON, as a `describe` request is answered.
     pub fn to_json(&self) -> String {
-        json!({ "tables": list(&self.tables, table), "cubes": list(&self.cubes, cube) }).to_string()
+        let decisions = list(&self.decisions, decision);
+        json!({ "tables": list(&self.tables, table), "cubes": list(&self.cubes, cube), "decisions": decisions })
+            .to_string()
     }
 }
 
 fn table(table: &TableDescription) -> Json {
-    let columns = list(&table.columns, |(name, column_type)| json!({ "name": name, "type": column_type.to_string() }));
-    json!({ "name": table.name, "rows": table.rows, "columns": columns, "key": table.key })
+    json!({ "name": table.name, "rows": table.rows, "columns": columns(&table.columns), "key": table.key })
+}
+
+fn decision(decision: &DecisionDescription) -> Json {
+    let DecisionDescription { name, hit, rules, inputs, outputs } = decision;
+    json!({ "name": name, "hit": hit.to_string(), "rules": rules, "inputs": columns(inputs), "outputs": columns(outputs) })
+}
+
+fn columns(columns: &[(String, ColumnType)]) -> Json {
+    list(columns, |(name, column_type)| json!({ "name": name, "type": column_type.to_string() }))
 }
 
 fn cube(cube: &CubeDescription) -> Json {

@@ -52,7 +52,8 @@ pub(super) fn take(fields: &mut Fields<'_>, name: &'static str) -> Result<Option
 }
 
 fn read(json: &RawValue) -> Result<Change> {
-    let shape = || Error::Query("a change is an object with one of append, upsert, update, delete and purge".into());
+    let shape =
+        || Error::Query("a change is an object with one of append, upsert, update, delete, purge and rules".into());
     let mut fields = Fields::parse(json.get().as_bytes()).map_err(|_| shape())?;
     let rows = |fields: &mut Fields| {
         Ok(fields.require::<Vec<&RawValue>>("rows")?.into_iter().map(ToOwned::to_owned).collect())
@@ -67,6 +68,8 @@ fn read(json: &RawValue) -> Result<Change> {
         Ok(Change::delete(table, fields.require::<String>("where")?))
     } else if let Some(table) = fields.take::<String>("purge")? {
         Ok(Change::purge(table, value_from_json(fields.require::<&RawValue>("before")?.get())?))
+    } else if let Some(decision) = fields.take::<String>("rules")? {
+        Ok(Change::rules(decision, fields.require::<String>("csv")?))
     } else {
         Err(shape())
     };

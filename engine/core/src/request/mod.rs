@@ -11,10 +11,11 @@ use std::io::{self, BufRead, Read, Write};
 use std::sync::Arc;
 
 use ashlar_dsl::{Context, Filter, GetAggregatesQuery};
+use serde_json::value::RawValue;
 
 use crate::names::excerpt;
 use crate::render::Bytes;
-use crate::{Cells, Change, Error, Result, Session};
+use crate::{Cells, Change, Decided, Error, Result, Session};
 use fields::Fields;
 pub use value::value_from_json;
 
@@ -22,8 +23,15 @@ const MAX_REQUEST_BYTES: usize = 256 << 20;
 
 type Op = fn(&mut Session, Fields<'_>) -> Result<Answer>;
 
-const OPS: &[(&str, Op)] =
-    &[("query", query), ("explain", explain), ("set", set), ("describe", describe), ("commit", commit), ("sync", sync)];
+const OPS: &[(&str, Op)] = &[
+    ("query", query),
+    ("explain", explain),
+    ("set", set),
+    ("describe", describe),
+    ("commit", commit),
+    ("sync", sync),
+    ("decide", decide),
+];
 
 enum Answer {
     /// A result, of which the first `show` rows are streamed.
@@ -31,13 +39,14 @@ enum Answer {
         cells: Cells,
         show: usize,
     },
+    Decided(Decided),
     Json(String),
 }
 
 impl Session {
     /// Answers a JSON request, such as `{"op": "query", "by": ["city"]}`, with one line of JSON, and flushes `out`.
     ///
-    /// The ops are `query`, `explain`, `set`, `describe`, `commit` and `sync`. A request that fails is answered with its
+    /// The ops are `query`, `explain`, `set`, `describe`, `commit`, `sync` and `decide`. A request that fails is answered with its
     /// [error](Error::to_json), so this fails only if `out` does.
     pub fn answer(&mut self, request: &str, out: impl Write) -> io::Result<()> {
         write_answer(self.perform(request.as_bytes()), out)
@@ -81,6 +90,7 @@ impl Session {
 fn write_answer(answer: Result<Answer>, mut out: impl Write) -> io::Result<()> {
     let line = match answer {
         Ok(Answer::Rows { cells, show }) => return cells.write_json_showing(show, out),
+        Ok(Answer::Decided(decided)) => return decided.write_json(out),
         Ok(Answer::Json(json)) => json,
         Err(error) => error.to_json(),
     };
@@ -119,6 +129,12 @@ fn commit(session: &mut Session, mut fields: Fields<'_>) -> Result<Answer> {
 fn sync(session: &mut Session, fields: Fields<'_>) -> Result<Answer> {
     fields.finish()?;
     session.sync().map(version)
+}
+
+fn decide(session: &mut Session, mut fields: Fields<'_>) -> Result<Answer> {
+    let (decision, rows): (String, Vec<&RawValue>) = (fields.require("decision")?, fields.require("rows")?);
+    fields.finish()?;
+    session.decider(&decision)?.decide_json(&rows).map(Answer::Decided)
 }
 
 fn version(version: u64) -> Answer {

@@ -4,9 +4,8 @@ use ashlar_dsl::Value;
 use serde_json::value::RawValue;
 
 use super::excerpt;
+use crate::exact::{Exact, MAX_DIGITS};
 use crate::{Error, Result};
-
-const MAX_DIGITS: i64 = 38;
 
 /// Reads one JSON value as a request's `params` do: null, a bool, a string or a number.
 ///
@@ -44,34 +43,6 @@ fn number(json: &str) -> Option<Value> {
     let float = json.parse().ok().filter(prints_the_same).map(Value::Float);
     // A whole number is exact arithmetic's to keep, even if it happens to be a float too.
     if json.contains(['.', 'e', 'E']) { float.or(written.decimal()) } else { written.decimal().or(float) }
-}
-
-/// `digits` times ten to the `exponent`. The digits end in no zero, so equal numbers are equal here.
-#[derive(Clone, Copy, PartialEq)]
-struct Exact {
-    digits: i128,
-    exponent: i64,
-}
-
-impl Exact {
-    fn parse(number: &str) -> Option<Self> {
-        let (mantissa, exponent) = number.split_once(['e', 'E']).unwrap_or((number, "0"));
-        let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
-        let all = [whole, fraction].concat();
-        let significant = all.trim_end_matches('0');
-        if matches!(significant, "" | "-") {
-            return Some(Self { digits: 0, exponent: 0 });
-        }
-        let shift = (all.len() - significant.len()) as i64 - fraction.len() as i64;
-        Some(Self { digits: significant.parse().ok()?, exponent: i64::from(exponent.parse::<i32>().ok()?) + shift })
-    }
-
-    fn decimal(self) -> Option<Value> {
-        let zeros = u32::try_from(self.exponent.max(0)).ok()?;
-        let (digits, scale) = (self.digits.checked_mul(10_i128.checked_pow(zeros)?)?, (-self.exponent).max(0));
-        let fits = digits.unsigned_abs() < 10_u128.pow(MAX_DIGITS as u32) && scale <= MAX_DIGITS;
-        fits.then_some(Value::Decimal { digits, scale: scale as i8 })
-    }
 }
 
 #[cfg(test)]

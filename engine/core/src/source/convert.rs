@@ -28,6 +28,19 @@ pub(crate) fn conform(batch: &RecordBatch, schema: &SchemaRef, place: &dyn Fn(us
     Target::strict(schema).conform(batch, place)
 }
 
+/// Values as one of Ashlar's types. One that doesn't fit is an error.
+pub(crate) fn exactly(values: ArrayRef, to: &DataType) -> Result<ArrayRef> {
+    convert(values, to, &Spelling::default(), Origin::Typed).map_err(|fault| match fault {
+        Fault::Value(Misfit { cause, .. }) => data(cause),
+        Fault::Column(error) => data(error),
+    })
+}
+
+/// The one value that `text` stands for.
+pub(crate) fn value_of(text: &str, to: ColumnType) -> Result<ArrayRef> {
+    exactly(Arc::new(StringArray::from(vec![text])), &arrow_type(to))
+}
+
 /// `row 1`, for the row at place 0.
 pub(crate) fn row_number(row: usize) -> String {
     format!("row {}", row + 1)

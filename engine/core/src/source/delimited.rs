@@ -1,7 +1,6 @@
 //! CSV and TSV: finds the separator, and parses chunks of rows in parallel.
 
 use std::iter::once;
-use std::path::Path;
 
 use ashlar_dsl::TableDefinition;
 use ashlar_kernel::Pool;
@@ -21,11 +20,10 @@ const OTHER_SEPARATORS: [u8; 3] = *b";\t|";
 pub(super) fn scan<T: Send>(
     table: &TableDefinition,
     format: TextFormat,
-    file: &Path,
+    mut text: Text,
     pool: &Pool,
     visit: Visit<T>,
 ) -> Result<Vec<T>> {
-    let mut text = Text::open(table, file)?;
     let dialect = Dialect::of(table, format, text.start()?)?;
     let mut chunks = text.chunks(move |bytes, is_last| dialect.rows_end(bytes, is_last));
     let first = chunks.next().expect("every text has a chunk")?;

@@ -44,7 +44,7 @@ pub(super) struct Header {
     /// How many cells a row may have: as many as the header, or as most rows. A trailing separator makes them differ.
     widths: [usize; 2],
     /// How many rows that aren't blank come before the data, this one included.
-    rows: usize,
+    pub rows: usize,
 }
 
 impl Header {

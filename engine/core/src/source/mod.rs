@@ -23,6 +23,7 @@ mod provider;
 mod spelling;
 mod stream;
 mod text;
+mod whole;
 mod workbook;
 
 use std::fmt::Display;
@@ -36,14 +37,17 @@ use ashlar_kernel::Pool;
 use self::block::Block;
 use self::evidence::Survey;
 use self::paths::{Format, TextFormat};
+use self::text::Text;
+use self::workbook::Merged;
 use crate::names::excerpt;
 use crate::{Error, Result};
 
-pub(crate) use self::convert::{conform, row_number};
+pub(crate) use self::convert::{conform, exactly, row_number, value_of};
 pub(crate) use self::json::from_json_rows;
 pub(crate) use self::layout::{Finding, Layout};
 pub(crate) use self::paths::files;
 pub(crate) use self::provider::read_provider;
+pub(crate) use self::whole::{Grid, grid_of_csv, grid_of_file, read_whole};
 
 /// The most rows in a batch: enough to take a Parquet row group of DuckDB's 122,880 rows in one piece.
 pub(crate) const BATCH_ROWS: usize = 131_072;
@@ -111,9 +115,9 @@ fn scan<T: Send>(
 impl TextFormat {
     fn scan<T: Send>(self, table: &TableDefinition, file: &Path, pool: &Pool, visit: Visit<T>) -> Result<Vec<T>> {
         match self {
-            Self::Csv | Self::Tsv => delimited::scan(table, self, file, pool, visit),
+            Self::Csv | Self::Tsv => delimited::scan(table, self, Text::open(table, file)?, pool, visit),
             Self::JsonLines => json::scan(table, file, pool, visit),
-            Self::Workbook => Ok(vec![workbook::scan(table, file, visit)?]),
+            Self::Workbook => Ok(vec![workbook::scan(table, file, Merged::Once, visit)?]),
         }
     }
 }

@@ -59,8 +59,10 @@ pub(super) struct Fault {
 impl Text {
     pub fn open(table: &TableDefinition, path: &Path) -> Result<Self> {
         let file = File::open(path).map_err(data)?;
-        let mut bytes: Box<dyn Read + Send> =
-            if is_gzipped(path) { Box::new(MultiGzDecoder::new(file)) } else { Box::new(file) };
+        Self::of(table, if is_gzipped(path) { Box::new(MultiGzDecoder::new(file)) } else { Box::new(file) })
+    }
+
+    pub fn of(table: &TableDefinition, mut bytes: Box<dyn Read + Send>) -> Result<Self> {
         let mut sample = Vec::new();
         fill(&mut sample, &mut bytes, SAMPLE_BYTES)?;
 

@@ -2,10 +2,11 @@
 
 use std::fs::File;
 use std::io::BufReader;
+use std::ops::Range;
 use std::path::Path;
 
 use ashlar_dsl::{TableDefinition, same_name};
-use calamine::{DataRef, ExcelDateTime, Reader, SheetType, SheetVisible, Xlsx, XlsxError};
+use calamine::{DataRef, Dimensions, ExcelDateTime, Reader, SheetType, SheetVisible, Xlsx, XlsxError};
 
 use super::block::Origin;
 use super::grid::{HEAD_ROWS, Header, Row, Rows};
@@ -18,18 +19,35 @@ const FORMAT: &str = "an xlsx workbook";
 /// The most that a sheet can have.
 const MAX_COLUMNS: u32 = 16_384;
 
-pub(super) fn scan<T>(table: &TableDefinition, file: &Path, visit: Visit<T>) -> Result<T> {
+/// Where the value of a merged cell is.
+#[derive(PartialEq)]
+pub(super) enum Merged {
+    /// In its first cell, as the file has it.
+    Once,
+    /// In each of its cells, if it lies beneath the header.
+    Repeat,
+}
+
+pub(super) fn scan<T>(table: &TableDefinition, file: &Path, merged: Merged, visit: Visit<T>) -> Result<T> {
     let file = File::open(file).map_err(data)?;
     let mut workbook = decode(FORMAT, || Workbook::new(BufReader::new(file)))?;
     let sheet = choose_sheet(table, &mut workbook)?;
     let read = |workbook: &mut Workbook| {
         let mut grid = decode(FORMAT, || rows(workbook, &sheet, usize::MAX))?;
+        let margin =
+            grid.iter().filter_map(|row| row.cells.iter().position(|cell| !cell.is_empty())).min().unwrap_or(0);
+        grid.iter_mut().for_each(|row| drop(row.cells.drain(..margin)));
         // A sheet has no short rows, only empty cells.
         let width = grid.iter().map(|row| row.cells.len()).max().unwrap_or(0);
         let head = HEAD_ROWS.saturating_add(table.header_line.unwrap_or(0));
         grid.iter_mut().take(head).for_each(|row| row.cells.resize(width, String::new()));
 
         let header = Header::find(table, "row", &grid[..head.min(grid.len())])?;
+        if merged == Merged::Repeat {
+            for region in decode(FORMAT, || workbook.merge_cells_by_sheet_name(&sheet))? {
+                repeat(&mut grid[header.rows..], region, margin..margin + width);
+            }
+        }
         let mut rows = Rows::new(table, &header, true, Some(|| Ok(grid.len())))?;
         for Row { number, cells } in &grid {
             let cells = (0..width).map(|column| cells.get(column).map_or("", String::as_str));
@@ -39,6 +57,18 @@ pub(super) fn scan<T>(table: &TableDefinition, file: &Path, visit: Visit<T>) -> 
         rows.visit(Origin::Typed, &|number| format!("row {number}"), visit)
     };
     read(&mut workbook).map_err(|error| error.within(format!("sheet `{sheet}`")))
+}
+
+/// Copies the first cell of a region to the others. `rows` hold the sheet's `columns`.
+fn repeat(rows: &mut [Row], Dimensions { start, end }: Dimensions, columns: Range<usize>) {
+    let top = rows.binary_search_by_key(&(start.0 as usize + 1), |row| row.number).ok();
+    let Some(top) = top.filter(|_| columns.contains(&(start.1 as usize)) && start.1 <= end.1) else { return };
+    let merged = start.1 as usize - columns.start..columns.end.min(end.1 as usize + 1) - columns.start;
+    let value = rows[top].cells.get(merged.start).cloned().unwrap_or_default();
+    for row in rows[top..].iter_mut().take_while(|row| row.number <= end.0 as usize + 1) {
+        row.cells.resize(columns.len(), String::new());
+        row.cells[merged.clone()].fill(value.clone());
+    }
 }
 
 /// The sheet that the table names, or else the only one that is visible and has something in it.
@@ -63,13 +93,12 @@ fn choose_sheet(table: &TableDefinition, workbook: &mut Workbook) -> Result<Stri
     }
 }
 
-/// The first rows of a sheet that aren't blank, from the first column that is in use.
+/// The first rows of a sheet that aren't blank.
 ///
 /// Cells are streamed, since a dense range would be vast if one stray cell lay far from the rest.
 fn rows(workbook: &mut Workbook, sheet: &str, max_rows: usize) -> Result<Vec<Row>, XlsxError> {
     let mut cells = workbook.worksheet_cells_reader(sheet)?;
     let mut rows: Vec<Row> = Vec::new();
-    let mut margin = usize::MAX;
     while let Some(cell) = cells.next_cell()? {
         let text = text(cell.get_value());
         if text.is_empty() {
@@ -89,9 +118,7 @@ fn rows(workbook: &mut Workbook, sheet: &str, max_rows: usize) -> Result<Vec<Row
         let cells = &mut rows.last_mut().expect("the cell's row was just added").cells;
         cells.resize(cells.len().max(column + 1), String::new());
         cells[column] = text;
-        margin = margin.min(column);
     }
-    rows.iter_mut().for_each(|row| drop(row.cells.drain(..margin)));
     Ok(rows)
 }
 

@@ -9,7 +9,7 @@ use crate::{Error, Result, names};
 
 /// Whether some row may be the cause of an error.
 pub(crate) fn is_about_rows(error: &Error) -> bool {
-    matches!(error, Error::Data(_) | Error::Query(_) | Error::Overflow(_))
+    matches!(error, Error::Data(_) | Error::Query(_) | Error::Overflow(_) | Error::Rules(_))
 }
 
 /// What `attempt` makes of all of `rows` rows. If it fails, the error starts with the `name` of the first bad one.

@@ -1,5 +1,6 @@
 //! One column of a segment: the kernel's integers, and what they mean.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef};
@@ -32,7 +33,7 @@ impl Stored {
         Ok(Self::new(Column::encode(lane), Some(values), array.data_type()))
     }
 
-    fn new(integers: Column, dictionary: Option<ArrayRef>, data_type: &DataType) -> Self {
+    pub(super) fn new(integers: Column, dictionary: Option<ArrayRef>, data_type: &DataType) -> Self {
         Self { integers: Arc::new(integers), dictionary, data_type: data_type.clone() }
     }
 
@@ -46,7 +47,7 @@ impl Stored {
         // Decimals may be a lane in one piece, and too wide for that in the next.
         let with_dictionary = |piece: &&Self| match piece.dictionary {
             Some(_) => Ok((*piece).clone()),
-            None => Self::encode_with_dictionary(&piece.decode(piece.integers.read(0..piece.integers.rows()))?),
+            None => Self::encode_with_dictionary(&piece.read(0..piece.integers.rows())?),
         };
         let pieces = pieces.iter().map(with_dictionary).collect::<Result<Vec<_>>>()?;
         let dictionaries: Vec<_> = pieces.iter().filter_map(|piece| piece.dictionary.as_deref()).collect();
@@ -66,6 +67,11 @@ impl Stored {
     /// The values of `rows`.
     pub fn take(&self, rows: &[u32]) -> Result<ArrayRef> {
         self.decode(self.integers.gather(rows))
+    }
+
+    /// The values of a stretch of rows.
+    pub(super) fn read(&self, rows: Range<usize>) -> Result<ArrayRef> {
+        self.decode(self.integers.read(rows))
     }
 
     /// The values of `rows` in each of `columns`.

@@ -6,6 +6,7 @@
 mod blame;
 mod cache;
 mod column;
+mod derive;
 mod file;
 pub(crate) mod folder;
 mod keys;

@@ -34,6 +34,11 @@ impl Segment {
         Self { columns, ids: Arc::new(ids), cache: Cache::default(), key_index: OnceLock::new() }
     }
 
+    /// The same rows, with other `columns`.
+    pub(super) fn with_columns(&self, columns: Vec<Stored>) -> Self {
+        Self { columns, ids: self.ids.clone(), cache: Cache::default(), key_index: OnceLock::new() }
+    }
+
     /// Joins encoded batches into segments of at most `max_rows`, whose rows have ids from `first_id` on.
     pub fn assemble(batches: Vec<Encoded>, first_id: u64, max_rows: usize, budget: &Budget) -> Result<Vec<Self>> {
         let numbered = batches.into_iter().flatten().scan(first_id, |next_id, columns| {

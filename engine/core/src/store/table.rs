@@ -1,13 +1,15 @@
 //! A table: what never changes about it, and one state of its rows.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, new_null_array};
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use ashlar_dsl::{TableDefinition, same_name};
 
-use super::{Cache, Part, Segment, SourceFile, Stored};
+use super::{Cache, Part, Segment, SourceFile, Stored, naming_bad_row};
 use crate::expr::{self, Language, Params, Scalar, Scope};
+use crate::rules::{Decision, used_by};
 use crate::source::Layout;
 use crate::{Error, Result, names};
 use ashlar_kernel::{Budget, Zone};
@@ -69,10 +71,60 @@ impl TableSchema {
         let mut arrays = batch.columns().to_vec();
         for scalar in &self.computed {
             let inputs = scalar.inputs.iter().map(|&column| arrays[column].clone()).collect();
-            let place = || format!("table `{}`, column `{}`", self.name(), self.columns.field(arrays.len()).name());
-            arrays.push(scalar.evaluate(inputs, batch.num_rows()).map_err(|error| error.in_data().within(place()))?);
+            arrays.push(self.compute(arrays.len(), inputs, batch.num_rows())?);
         }
         Ok(arrays)
+    }
+
+    /// The decision tables that a column calls.
+    pub fn rules_of(&self, column: usize) -> Vec<Arc<Decision>> {
+        self.formula(column).map_or_else(Vec::new, |scalar| used_by(&scalar.expr))
+    }
+
+    /// The same table in `language`, if a column calls rules that are no longer among its `decisions`.
+    pub fn rebound(&self, decisions: &[Arc<Decision>], language: &Language) -> Result<Option<Self>> {
+        let mut called = self.computed.iter().flat_map(|scalar| used_by(&scalar.expr));
+        let is_outdated = called.any(|called| !decisions.iter().any(|it| Arc::ptr_eq(it, &called)));
+        is_outdated.then(|| Self::bind(self.definition.clone(), self.layout.clone(), language)).transpose()
+    }
+
+    /// The columns whose values may differ from those under the rules of `before`, in order.
+    pub fn changed_columns(&self, before: &Self) -> Vec<usize> {
+        let mut changed = Vec::new();
+        for ((new, old), column) in self.computed.iter().zip(&before.computed).zip(self.layout.schema.fields().len()..)
+        {
+            if new.expr != old.expr || new.inputs.iter().any(|input| changed.contains(input)) {
+                changed.push(column);
+            }
+        }
+        changed
+    }
+
+    /// A segment with some computed columns worked out again. It shares the others.
+    pub fn recomputed(&self, segment: &Segment, changed: &[usize], budget: &Budget) -> Result<Segment> {
+        let mut columns = segment.columns.clone();
+        for &column in changed {
+            let scalar = self.formula(column).expect("only computed columns change");
+            let inputs: Vec<_> = scalar.inputs.iter().map(|&input| columns[input].clone()).collect();
+            let explain = |rows: &[u32]| {
+                let attempt = |some: Range<usize>| {
+                    self.compute(column, Stored::take_each(&inputs, &rows[some.clone()])?, some.len()).map(drop)
+                };
+                naming_bad_row(rows.len(), attempt, |at| self.name_stored_row(segment, rows[at]))
+            };
+            columns[column] = Stored::derive(scalar, &inputs, segment.rows(), budget, explain)?;
+        }
+        Ok(segment.with_columns(columns))
+    }
+
+    fn formula(&self, column: usize) -> Option<&Scalar<usize>> {
+        self.computed.get(column.checked_sub(self.layout.schema.fields().len())?)
+    }
+
+    fn compute(&self, column: usize, inputs: Vec<ArrayRef>, rows: usize) -> Result<ArrayRef> {
+        let place = || format!("table `{}`, column `{}`", self.name(), self.columns.field(column).name());
+        let values = self.formula(column).expect("the column is computed").evaluate(inputs, rows);
+        values.map_err(|error| error.in_data().within(place()))
     }
 }
 

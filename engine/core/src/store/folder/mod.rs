@@ -65,6 +65,8 @@ pub(crate) struct Restored {
     /// Zero if it is new.
     pub version: u64,
     pub is_same_model: bool,
+    /// Whether some decision table has other rules than it had.
+    pub has_new_rules: bool,
     /// By their places in the model.
     pub tables: HashMap<usize, StoredTable>,
 }

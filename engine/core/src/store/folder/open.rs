@@ -14,6 +14,7 @@ use super::manifest::{self, Manifest, Records};
 use super::record::{FileRecord, LayoutRecord, Root, TableRecord, key};
 use super::{Disk, Folder, Restored, Saved, Seal, SegmentFiles, StoredTable, damaged, failure};
 use crate::Result;
+use crate::rules::{Book, Origin, Sheet};
 use crate::source::Layout;
 use crate::store::{Contents, Part, SourceFile, TableSchema};
 use crate::types::arrow_type;
@@ -45,11 +46,30 @@ impl Opening {
         Some(layout)
     }
 
-    /// Reads the rows for a model of `tables`, whose fingerprint is `model`.
-    pub fn read(self, tables: &[Arc<TableSchema>], model: String, pool: &Pool) -> Result<(Folder, Restored)> {
+    /// The rules that were committed to a decision table, unless the model has `given` it others since.
+    pub fn committed_rules(&self, decision: &str, given: &Origin) -> Result<Option<Sheet>> {
+        let name = decision.to_lowercase();
+        let stored = self.folder.root.decisions.get(&name).map(|record| &record.origin);
+        let stands = stored.is_some_and(|stored| stored.is_committed && stored.given == given.given);
+        let sheet = stands.then(|| parse(&self.records, &key::rules(&name))).transpose();
+        sheet.map_err(|cause| failure(&self.path, "opened", cause))
+    }
+
+    /// Reads the rows for a model of `tables` and `rules`. Without the rules, its fingerprint is `model`.
+    pub fn read(
+        self,
+        tables: &[Arc<TableSchema>],
+        rules: &Book,
+        model: String,
+        pool: &Pool,
+    ) -> Result<(Folder, Restored)> {
         let Self { path, mut folder, records, mut unchanged } = self;
-        let (version, is_same_model) = (folder.root.version, folder.root.model == model);
-        let mut restored = Restored { version, is_same_model, ..Restored::default() };
+        let has_new_rules = rules.decisions.iter().any(|decision| {
+            let stored = folder.root.decisions.get(&decision.name().to_lowercase());
+            stored.is_some_and(|stored| stored.fingerprint != decision.fingerprint())
+        });
+        let (version, is_same_model) = (folder.root.version, folder.root.model == model && !has_new_rules);
+        let mut restored = Restored { version, is_same_model, has_new_rules, ..Restored::default() };
         folder.next_root.model = model;
         for (place, table) in tables.iter().enumerate() {
             let saved = folder.read_table(table.name(), &records, pool).map_err(|it| failure(&path, "opened", it))?;

@@ -1,5 +1,6 @@
 //! What the manifest's records say, and under which keys. These types are the format: a change to one is a new format.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
@@ -8,6 +9,7 @@ use ashlar_dsl::{Cube, TableDefinition};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use crate::rules::Origin;
 use crate::source::{Finding, Layout};
 use crate::store::{Contents, SourceFile, TableSchema};
 use crate::types::type_name;
@@ -36,6 +38,10 @@ pub(super) mod key {
         format!("{}{segment}", segments(table))
     }
 
+    pub fn rules(decision: &str) -> String {
+        format!("rules/{decision}")
+    }
+
     pub fn inline(segment: u64) -> String {
         format!("inline/{segment}")
     }
@@ -56,6 +62,16 @@ pub(super) struct Root {
     pub model: String,
     /// Each table that the folder has ever had. Its place here is its number.
     pub tables: Vec<String>,
+    /// Each decision table that it has ever had, by its name in lower case.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub decisions: BTreeMap<String, RulesRecord>,
+}
+
+/// The rules that the rows were last checked against. If they were committed, they have a record of their own.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct RulesRecord {
+    pub fingerprint: String,
+    pub origin: Origin,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -82,15 +98,19 @@ pub(crate) struct ColumnShape {
     pub type_name: String,
     /// What it is computed from, if it is.
     pub expression: Option<String>,
+    /// The fingerprints of the decision tables that it calls.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rules: Vec<String>,
 }
 
 impl Shape {
     pub fn of(schema: &TableSchema) -> Self {
         let table = &schema.definition;
-        let columns = schema.columns.fields().iter().map(|field| ColumnShape {
+        let columns = schema.columns.fields().iter().enumerate().map(|(column, field)| ColumnShape {
             name: field.name().clone(),
             type_name: type_name(field.data_type()),
             expression: table.columns.get(field.name()).cloned(),
+            rules: schema.rules_of(column).iter().map(|decision| decision.fingerprint().into()).collect(),
         });
         Self { columns: columns.collect(), key: schema.key.clone(), reading: reading(table) }
     }

@@ -1,5 +1,6 @@
 //! Saves a snapshot, as its difference from the last one saved. Segments and pages are told apart by their addresses.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
 
@@ -7,10 +8,11 @@ use ashlar_kernel::Removed;
 use hashbrown::HashMap;
 
 use super::manifest::Edits;
-use super::record::{FileRecord, LayoutRecord, Root, Shape, TableRecord, key, to_json};
+use super::record::{FileRecord, LayoutRecord, Root, RulesRecord, Shape, TableRecord, key, to_json};
 use super::segments::discard;
 use super::{Folder, Saved, SegmentFiles, Staged, failure};
 use crate::Result;
+use crate::rules::Book;
 use crate::store::{Segment, Snapshot, Stamp, TableState};
 
 impl Folder {
@@ -40,7 +42,8 @@ impl Folder {
                 tables.push((place, diff.table(saved, state)?));
             }
         }
-        let root = Root { version: snapshot.version, ..self.next_root.clone() };
+        let decisions = diff.rules(&self.root.decisions, &snapshot.catalog.rules);
+        let root = Root { version: snapshot.version, decisions, ..self.next_root.clone() };
         if root != self.root {
             diff.put(key::ROOT.into(), to_json(&root));
         }
@@ -117,6 +120,20 @@ impl Diff<'_> {
         }
         let (stamp, files) = (Some(state.into()), state.files.clone());
         Ok(Saved { number: table, stamp, record: Some(record), layout: None, files, parts })
+    }
+
+    /// Notes what turns the `saved` rules into those of `book`, and returns what the root will then have.
+    fn rules(&mut self, saved: &BTreeMap<String, RulesRecord>, book: &Book) -> BTreeMap<String, RulesRecord> {
+        let mut records = saved.clone();
+        for (decision, origin) in book.decisions.iter().zip(&book.origins) {
+            let name = decision.name().to_lowercase();
+            let record = RulesRecord { fingerprint: decision.fingerprint().into(), origin: origin.clone() };
+            if saved.get(&name) != Some(&record) {
+                self.edits.push((key::rules(&name), origin.is_committed.then(|| to_json(&*decision.sheet))));
+                records.insert(name, record);
+            }
+        }
+        records
     }
 
     /// Writes a new segment, and returns its number.
