@@ -18,6 +18,7 @@ mod commits;
 mod concurrency;
 mod conditions;
 mod dates;
+mod decisions;
 mod explain;
 mod filters;
 mod functions;

@@ -406,8 +406,12 @@ fn a_workbook_gives_the_table_on_its_sheet() {
     refuse_files(&[("t.xlsx", &two)], "sheet = 'Sales'\ntypes = { amount = 'int' }", &["Sales", "row 4", "amount"]);
 }
 
-/// The least that makes an xlsx file.
 fn workbook(sheets: &[Sheet]) -> Vec<u8> {
+    merged_workbook(sheets, &[])
+}
+
+/// The least that makes an xlsx file. On each sheet, the cells of each region, such as `A1:B2`, are merged.
+pub fn merged_workbook(sheets: &[Sheet], regions: &[&str]) -> Vec<u8> {
     const RELATION: &str = "http://schemas.openxmlformats.org/officeDocument/2006/relationships";
     let cell = |text: &&str| match text.strip_prefix('@') {
         Some(serial) => format!("<c s='1'><v>{serial}</v></c>"),
@@ -416,10 +420,12 @@ fn workbook(sheets: &[Sheet]) -> Vec<u8> {
     };
     let link = |id: &str, kind: &str| format!("<Relationship Id='{id}' Type='{RELATION}/{kind}' Target='{id}.xml'/>");
     let (mut parts, mut names, mut links) = (Vec::new(), String::new(), link("styles", "styles"));
+    let merged = regions.iter().map(|region| format!("<mergeCell ref='{region}'/>")).collect::<Vec<_>>().concat();
     for (name, rows) in sheets {
         let rows = rows.iter().map(|row| format!("<row>{}</row>", row.iter().map(cell).collect::<String>()));
         let rows = rows.collect::<Vec<_>>().concat();
-        parts.push((format!("xl/{name}.xml"), format!("<worksheet><sheetData>{rows}</sheetData></worksheet>")));
+        let sheet = format!("<worksheet><sheetData>{rows}</sheetData><mergeCells>{merged}</mergeCells></worksheet>");
+        parts.push((format!("xl/{name}.xml"), sheet));
         names += &format!("<sheet name='{name}' r:id='{name}'/>");
         links += &link(name, "worksheet");
     }

@@ -143,7 +143,7 @@ impl Decision {
             places.for_each(|(place, &code)| computed.entry(code).or_default().push(place));
         }
         if computed.is_empty() {
-            return Ok(Coded { values: actions.literals.clone(), codes: Some(codes) });
+            return Coded::new(actions.literals.clone(), codes);
         }
         let mut sources: Vec<_> = codes.iter().map(|&code| (0, code as usize)).collect();
         let mut arrays = vec![actions.literals.clone()];

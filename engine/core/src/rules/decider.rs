@@ -136,7 +136,8 @@ impl Decider {
         let columns = self.decision.inputs.fields().iter().map(column).collect::<Result<Vec<_>>>()?;
         self.pool.map_each((0..batch.num_rows().max(1)).step_by(TASK_ROWS), |first| {
             let len = TASK_ROWS.min(batch.num_rows() - first);
-            task(&self.decision.rows(columns.iter().map(|column| coded(column.slice(first, len))))?)
+            let inputs = columns.iter().map(|column| coded(column.slice(first, len)));
+            task(&self.decision.rows(inputs.collect::<Result<Vec<_>>>()?)?)
         })
     }
 
@@ -161,13 +162,13 @@ impl Decider {
 }
 
 /// A column as an input. A dictionary's values are then looked up once each.
-fn coded(column: ArrayRef) -> Coded {
+fn coded(column: ArrayRef) -> Result<Coded> {
     match column.as_any_dictionary_opt().filter(|it| it.keys().null_count() == 0 && !it.values().is_empty()) {
         Some(dictionary) => {
             let codes = dictionary.normalized_keys().into_iter().map(|key| key as u32).collect();
-            Coded { values: dictionary.values().clone(), codes: Some(codes) }
+            Coded::new(dictionary.values().clone(), codes)
         }
-        None => column.into(),
+        None => Ok(column.into()),
     }
 }
 

@@ -106,7 +106,7 @@ impl Decision {
     }
 
     /// Arguments as its inputs. A value that its input's type can't hold is an error.
-    pub fn rows(&self, arguments: impl IntoIterator<Item = Coded>) -> Result<Rows> {
+    pub fn rows(&self, arguments: Vec<Coded>) -> Result<Rows> {
         let input = |(argument, input): (Coded, &Arc<Field>)| {
             if argument.values.data_type() == input.data_type() {
                 return Ok(argument);

@@ -12,6 +12,7 @@ use ashlar_dsl::HitPolicy;
 use super::action::Actions;
 use super::hits::Hits;
 use super::{Coded, Decision, Rows};
+use crate::cube::select;
 use crate::store::show_key;
 use crate::store::values::Atom;
 use crate::{Error, Result};
@@ -91,7 +92,7 @@ impl Decision {
         let ranks_of = |hit: u32| ranks.iter().map(move |ranks| ranks[hit as usize]);
         let mut order: Vec<u32> = (0..hits.rules.len() as u32).collect();
         hits.by_row(rows.len()).for_each(|own| order[own].sort_by(|&a, &b| ranks_of(a).cmp(ranks_of(b))));
-        hits.rules = crate::cube::select(&hits.rules, &order);
+        hits.rules = select(&hits.rules, &order);
         Ok(hits)
     }
 

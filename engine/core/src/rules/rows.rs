@@ -23,6 +23,15 @@ impl From<ArrayRef> for Coded {
 }
 
 impl Coded {
+    /// The `values` at `codes`. They stay coded unless there are more values than rows.
+    pub fn new(values: ArrayRef, codes: Vec<u32>) -> Result<Self> {
+        if values.len() > codes.len() {
+            pick(&values, codes).map(Self::from)
+        } else {
+            Ok(Self { values, codes: Some(codes) })
+        }
+    }
+
     pub fn into_array(self) -> Result<ArrayRef> {
         match self.codes {
             Some(codes) => pick(&self.values, codes),

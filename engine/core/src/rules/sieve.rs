@@ -13,6 +13,7 @@ use super::hits::Hits;
 use super::set::{Key, Set};
 use super::{Coded, Decision, Rows};
 use crate::Result;
+use crate::cube::select;
 use crate::store::values::{Atom, Atoms, fits_lane, to_lane};
 
 const WORDS: usize = 8;
@@ -184,8 +185,7 @@ impl Layer {
 
     fn classes(&self, input: &Coded) -> Result<Vec<u32>> {
         match &input.codes {
-            Some(codes) if input.values.len() > codes.len() => self.classes_of(&input.clone().into_array()?),
-            Some(codes) => Ok(crate::cube::select(&self.classes_of(&input.values)?, codes)),
+            Some(codes) => Ok(select(&self.classes_of(&input.values)?, codes)),
             None => self.classes_of(&input.values),
         }
     }

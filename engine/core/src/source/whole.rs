@@ -28,19 +28,32 @@ pub(crate) struct Grid {
 pub(crate) fn grid_of_file(file: &Path, sheet: Option<&str>, pool: &Pool) -> Result<Grid> {
     let mut settings = TableDefinition::default();
     settings.sheet = sheet.map(Into::into);
-    match Format::of(file) {
+    let grid = match Format::of(file) {
         Ok(Format::Text(TextFormat::Workbook)) => workbook::scan(&settings, file, Merged::Repeat, &Grid::of_block),
         Ok(Format::Text(format @ (TextFormat::Csv | TextFormat::Tsv))) => {
             Grid::of_text(Text::open(&settings, file)?, format, pool)
         }
         _ => Err(data("its extension is none of .csv, .tsv and .xlsx")),
-    }
+    };
+    grid.map_err(without_settings)
 }
 
 pub(crate) fn grid_of_csv(csv: String, pool: &Pool) -> Result<Grid> {
     let mut settings = TableDefinition::default();
     settings.encoding = Some("utf-8".into());
-    Grid::of_text(Text::of(&settings, Box::new(Cursor::new(csv)))?, TextFormat::Csv, pool)
+    Grid::of_text(Text::of(&settings, Box::new(Cursor::new(csv)))?, TextFormat::Csv, pool).map_err(without_settings)
+}
+
+/// Replaces any advice to change a table's settings, since a grid has none.
+fn without_settings(error: Error) -> Error {
+    const ADVICE: &str = "save it as UTF-8 with one header, a cell for each column in each row, and quotes round a cell \
+                          that holds the separator or a quote";
+    match error.to_string().split_once("; ") {
+        Some((fault, advice)) if advice.contains("set `") || advice.contains("settings") => {
+            data(format!("{fault}; {ADVICE}"))
+        }
+        _ => error,
+    }
 }
 
 impl Grid {

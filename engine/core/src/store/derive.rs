@@ -26,9 +26,9 @@ impl Stored {
         let evaluate = |part: &Scalar<I>, rows: Range<usize>| {
             let column = |input| &columns[scalar.inputs.iter().position(|it| it == input).expect("it is a part")];
             match part.as_input().map(column) {
-                Some(Self { integers, dictionary: Some(values), .. }) if values.len() <= rows.len() => {
+                Some(Self { integers, dictionary: Some(values), .. }) => {
                     let codes = integers.read(rows).values.into_iter().map(|code| code as u32).collect();
-                    Ok(Coded { values: values.clone(), codes: Some(codes) })
+                    Coded::new(values.clone(), codes)
                 }
                 _ => {
                     let inputs = part.inputs.iter().map(|input| column(input).read(rows.clone()));
@@ -53,9 +53,7 @@ impl Stored {
     /// Its dictionary may have values that no row has, or one twice, until it is concatenated.
     fn of_coded(coded: Coded) -> Result<Self> {
         match coded {
-            Coded { values, codes: Some(codes) }
-                if *values.data_type() == DataType::Utf8 && values.len() <= codes.len() =>
-            {
+            Coded { values, codes: Some(codes) } if *values.data_type() == DataType::Utf8 => {
                 let lane = Lane { values: codes.into_iter().map(i64::from).collect(), valid: Vec::new() };
                 Ok(Self::new(Column::encode(lane), Some(values), &DataType::Utf8))
             }
