@@ -17,6 +17,10 @@ struct Cli;
 struct Commits;
 
 #[cfg(doctest)]
+#[doc = include_str!("../docs/decisions.md")]
+struct Decisions;
+
+#[cfg(doctest)]
 #[doc = include_str!("../docs/expressions.md")]
 struct Expressions;
 
