@@ -1,0 +1,114 @@
+//! A cube as a role sees it: the facts outside its filter are removed rows.
+//!
+//! Removed rows have no say in any member, order, count or value, and no expression is blamed for them. So nothing
+//! above this knows of a filter, and nothing can lift it.
+
+use std::sync::Arc;
+
+use ashlar_kernel::Removed;
+
+use super::model::FACTS;
+use super::view::Extent;
+use super::{Condition, View};
+use crate::access::Access;
+use crate::store::{Part, Stamp, TableState};
+use crate::{Error, Result};
+
+/// What a restricted view may see.
+pub(super) struct Restriction {
+    pub conditions: Vec<Arc<Condition>>,
+    /// Names the filters, for as long as a session or the model has them.
+    grants: Vec<Stamp>,
+    /// Why it has no facts, if the filters can't be applied to it.
+    refusal: Option<Error>,
+}
+
+impl View<'_> {
+    /// The same cube, with only the facts that `access` allows.
+    pub fn under(mut self, access: &Access) -> Result<Self> {
+        if !access.is_restricted() {
+            return Ok(self);
+        }
+        let (name, language) = (self.cube.name(), &self.snapshot.catalog.language);
+        let grants: Vec<Stamp> = access.grants.iter().map(Stamp::from).collect();
+        let restrict = |view: Self| {
+            let conditions = access.conditions(name, view.cube, language);
+            view.restricted(conditions.map_err(|cause| crate::expr::without_samples(cause).to_string()), &grants)
+        };
+        if self.part_views.is_empty() {
+            let view = restrict(self)?;
+            return view.check_allowed().map(|()| view);
+        }
+        self.part_views = std::mem::take(&mut self.part_views).into_iter().map(restrict).collect::<Result<_>>()?;
+        self.part_views.iter().map(Self::check_allowed).reduce(Result::or).transpose()?;
+        self.extent = Extent::Restricted(Arc::new(Restriction { conditions: Vec::new(), grants, refusal: None }));
+        Ok(self)
+    }
+
+    /// Whether it is a role's, and so must show nothing of the stored rows.
+    pub fn is_restricted(&self) -> bool {
+        matches!(self.extent, Extent::Restricted(_))
+    }
+
+    /// Fails if this part of a cube is closed to the session.
+    pub fn check_allowed(&self) -> Result<()> {
+        match &self.extent {
+            Extent::Restricted(restriction) => restriction.refusal.clone().map_or(Ok(()), Err),
+            _ => Ok(()),
+        }
+    }
+
+    /// The view of one of this cube's measure tables.
+    pub fn measure_table(&self, index: usize) -> Result<Self> {
+        let table = &self.cube.measure_tables[index];
+        let view = View::new(&table.cube, self.snapshot, self.budget);
+        let Extent::Restricted(restriction) = &self.extent else { return Ok(view) };
+        let translate = |it: &Arc<Condition>| it.translated(|level| table.column_of(level)).map(Arc::new);
+        let conditions = restriction.conditions.iter().map(translate).collect::<Option<_>>();
+        // Two cubes may share the table, and give one role different filters.
+        let grants = [&restriction.grants[..], &[Stamp::from(&table.identity)]].concat();
+        let view = view.restricted(conditions.ok_or_else(|| "it doesn't map every level there".into()), &grants)?;
+        self.check_allowed().and(view.check_allowed()).map(|()| view)
+    }
+
+    fn restricted(self, conditions: Result<Vec<Arc<Condition>>, String>, grants: &[Stamp]) -> Result<Self> {
+        let name = self.cube.name();
+        let (facts, conditions, refusal) = match conditions {
+            Ok(conditions) if conditions.is_empty() => (self.table(FACTS).clone(), conditions, None),
+            Ok(conditions) => (self.visible(&conditions, grants)?, conditions, None),
+            Err(cause) => {
+                let refusal = format!("this session may not read `{name}`, since its filter can't be applied: {cause}");
+                let none = TableState::empty(self.table(FACTS).schema.clone());
+                (Arc::new(none), Vec::new(), Some(Error::Forbidden(refusal)))
+            }
+        };
+        let extent = Extent::Restricted(Arc::new(Restriction { conditions, grants: grants.into(), refusal }));
+        Ok(self.of_facts(facts, extent))
+    }
+
+    /// The facts that pass `conditions`. They are kept until the rows, the rules or the joined tables change.
+    fn visible(&self, conditions: &[Arc<Condition>], grants: &[Stamp]) -> Result<Arc<TableState>> {
+        let table = self.table(FACTS);
+        let tests: Vec<_> = conditions.iter().map(|condition| &condition.test).collect();
+        // With `now()` in it, a filter holds for one query only.
+        let moment = tests.iter().any(|test| !test.is_steady).then(|| Arc::new(()));
+        let joins = (1..self.cube.sources.len()).map(|join| Stamp::from(self.table(join)));
+        let mut reads: Vec<_> = joins.chain(moment.iter().map(Stamp::from)).chain(grants.iter().cloned()).collect();
+        reads.push(Stamp::from(&self.snapshot.catalog));
+        let texts: Vec<_> = conditions.iter().map(|condition| &condition.text).collect();
+        let name = format!("facts of the cube `{}` under {texts:?}", self.cube.name());
+
+        table.cache.get_or_build(&name, &reads, self.budget, || {
+            let mut visible = table.fork();
+            visible.parts.clear();
+            for (part, filter) in self.filtered_parts(conditions)? {
+                let reads = [&reads[..], &[Stamp::from(&part.removed)]].concat();
+                let removed = part.segment.cache.get_or_build(&name, &reads, self.budget, || -> Result<Removed> {
+                    Ok(ashlar_kernel::Part { filter, ..part.to_scan(Vec::new()) }.left_out(self.budget)?)
+                })?;
+                visible.parts.extend(Some(Part { removed, ..part }).filter(|part| part.live_rows() > 0));
+            }
+            Ok(visible)
+        })
+    }
+}

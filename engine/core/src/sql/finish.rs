@@ -1,0 +1,105 @@
+//! Finishes a statement that only picks, orders and cuts the rows of one grouping.
+//!
+//! Most do. Planning operators for them would take longer than a small query, and would spell out every text.
+
+use arrow::array::{ArrayRef, AsArray, RecordBatch};
+use arrow::compute::{SortColumn, SortOptions, filter_record_batch, lexsort_to_indices, take_record_batch};
+use ashlar_kernel::{Budget, PAGE_ROWS};
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::logical_expr::{Expr, FetchType, LogicalPlan, SkipType, SortExpr};
+
+use super::relation::provider;
+use super::rows::{self, Rows};
+use crate::Result;
+use crate::expr::Scalar;
+
+/// The rows of `plan`, of which only the first `wanted` need be there. `None` if it takes DataFusion's operators.
+pub(super) fn rows_of(plan: &LogicalPlan, wanted: Option<usize>, budget: &Budget) -> Result<Option<Vec<RecordBatch>>> {
+    let each = |input, step: &dyn Fn(&RecordBatch) -> Result<RecordBatch>, wanted| {
+        let batches = rows_of(input, wanted, budget)?;
+        budget.check()?;
+        batches.map(|batches| batches.iter().map(step).collect()).transpose()
+    };
+    match plan {
+        LogicalPlan::TableScan(scan) => Ok(provider::<Rows>(scan).map(|rows| rows.batches.clone())),
+        _ if has_subquery(plan) => Ok(None),
+        LogicalPlan::SubqueryAlias(alias) => rows_of(&alias.input, wanted, budget),
+        LogicalPlan::Projection(step) => {
+            let project = |batch: &RecordBatch| {
+                let columns = step.expr.iter().map(|it| evaluate(it, &step.input, batch)).collect::<Result<_>>()?;
+                rows::batch_of(step.schema.fields().iter().map(|it| it.name()), columns, batch.num_rows())
+            };
+            each(&step.input, &project, wanted)
+        }
+        LogicalPlan::Filter(step) => {
+            let keep = |batch: &RecordBatch| {
+                Ok(filter_record_batch(batch, evaluate(&step.predicate, &step.input, batch)?.as_boolean())?)
+            };
+            each(&step.input, &keep, None)
+        }
+        LogicalPlan::Limit(step) => {
+            let (SkipType::Literal(skip), FetchType::Literal(fetch)) = (step.get_skip_type()?, step.get_fetch_type()?)
+            else {
+                return Ok(None);
+            };
+            let Some(batches) = rows_of(&step.input, fetch.map(|it| it.saturating_add(skip)), budget)? else {
+                return Ok(None);
+            };
+            let cut = |(skip, fetch): &mut (usize, usize), batch: RecordBatch| {
+                let first = batch.num_rows().min(*skip);
+                let len = (batch.num_rows() - first).min(*fetch);
+                (*skip, *fetch) = (*skip - first, *fetch - len);
+                Some(batch.slice(first, len))
+            };
+            Ok(Some(batches.into_iter().scan((skip, fetch.unwrap_or(usize::MAX)), cut).collect()))
+        }
+        LogicalPlan::Sort(step) if step.fetch.is_none() => {
+            let Some(batches) = rows_of(&step.input, None, budget)? else { return Ok(None) };
+            // A sort can't be stopped, so it is done here only if it is short, or just a selection of the best.
+            let is_selection = wanted.is_some_and(|wanted| wanted <= PAGE_ROWS);
+            if !is_selection && batches.iter().map(RecordBatch::num_rows).sum::<usize>() > PAGE_ROWS {
+                return Ok(None);
+            }
+            let batch = united(&batches, step.input.schema().inner(), budget)?;
+            let key = |key: &SortExpr| {
+                let options = Some(SortOptions { descending: !key.asc, nulls_first: key.nulls_first });
+                Ok(SortColumn { values: evaluate(&key.expr, &step.input, &batch)?, options })
+            };
+            let keys = step.expr.iter().map(key).collect::<Result<Vec<_>>>()?;
+            Ok(Some(vec![take_record_batch(&batch, &lexsort_to_indices(&keys, wanted)?)?]))
+        }
+        _ => Ok(None),
+    }
+}
+
+/// One batch. Several are cast to the types of `schema` first, since each may hold its text another way.
+pub(super) fn united(
+    batches: &[RecordBatch],
+    schema: &arrow::datatypes::SchemaRef,
+    budget: &Budget,
+) -> Result<RecordBatch> {
+    if let [only] = batches {
+        return Ok(only.clone());
+    }
+    let _copy = budget.reserve(2 * batches.iter().map(super::operators::bytes).sum::<usize>())?;
+    let cast = batches.iter().map(|it| rows::batch(schema.clone(), it.columns().to_vec(), it.num_rows()));
+    Ok(arrow::compute::concat_batches(schema, &cast.collect::<Result<Vec<_>>>()?)?)
+}
+
+/// An expression's value for each row of `batch`, which came from `input`.
+fn evaluate(expr: &Expr, input: &LogicalPlan, batch: &RecordBatch) -> Result<ArrayRef> {
+    let schema = input.schema();
+    match expr {
+        Expr::Alias(alias) => evaluate(&alias.expr, input, batch),
+        Expr::Column(column) => Ok(batch.column(schema.index_of_column(column)?).clone()),
+        _ => {
+            let scalar = Scalar::new(expr.clone(), schema, &(0..batch.num_columns()).collect::<Vec<_>>())?;
+            let inputs = scalar.inputs.iter().map(|&at| rows::plain(batch.column(at).clone(), schema.field(at).data_type()));
+            scalar.evaluate(inputs.collect::<Result<_>>()?, batch.num_rows())
+        }
+    }
+}
+
+fn has_subquery(plan: &LogicalPlan) -> bool {
+    matches!(plan.apply_subqueries(|_| Ok(TreeNodeRecursion::Stop)), Ok(TreeNodeRecursion::Stop))
+}
