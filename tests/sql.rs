@@ -1,0 +1,424 @@
+//! What SQL statements over tables and cubes mean, and which are refused.
+
+mod differential;
+mod embedding;
+mod limits;
+
+use std::fmt::Debug;
+use std::sync::LazyLock;
+
+use ashlar_cube::{Cells, ColumnType, Result, Session, SqlQuery, Value};
+
+use crate::check::{Fixture, header, rows, table, text, unpadded};
+use crate::rides::{FILES, MODEL};
+
+/// The rides, with measures that read elsewhere, and two more cubes of the same facts.
+static FLEET: LazyLock<Fixture> = LazyLock::new(|| {
+    let more = "measures.share = 'ridden / parent(ridden, map)'
+        measures.before = 'shift(ridden, year, -1)'
+        measures.regardless = 'unfiltered(ridden, calendar)'
+
+        [cubes.yearly]
+        facts = 'rides'
+        dimensions.time.periods.slicing = true
+        dimensions.time.periods.levels = [
+            { name = 'year', from = 'extract(year from taken_on)' },
+            { name = 'month', from = 'extract(month from taken_on)' },
+        ]
+        measures.ridden = 'sum(minutes)'
+
+        [cubes.tight]
+        facts = 'rides'
+        context.intermediate_limit = 2";
+    Fixture::new(&format!("{MODEL}{more}"), FILES)
+});
+
+/// A session with the defaults and one thread, and one with small segments and several threads.
+pub fn two_sessions(fixture: &Fixture) -> impl Iterator<Item = Session> {
+    fixture.sessions().step_by(5)
+}
+
+/// Each question has its answer: a table, or `error:` with the error's kind and some words of its message.
+#[track_caller]
+pub fn assert_answers<Q: Debug>(cases: &[(Q, &str)], ask: impl Fn(&Q) -> Result<Cells>) {
+    let fault = |(question, wanted): &(Q, &str)| {
+        let got = ask(question).map_or_else(|error| format!("error: {} {error}", error.kind()), |cells| table(&cells));
+        let agrees = match wanted.split_whitespace().collect::<Vec<_>>()[..] {
+            ["error:", kind, ref words @ ..] => {
+                got.starts_with(&format!("error: {kind} ")) && words.iter().all(|word| got.contains(word))
+            }
+            _ => got == unpadded(wanted),
+        };
+        (!agrees).then(|| format!("{:.300}\nwanted:\n{}got:\n{got:.1000}\n", format!("{question:?}"), unpadded(wanted)))
+    };
+    let faults: Vec<_> = cases.iter().filter_map(fault).collect();
+    assert!(faults.is_empty(), "\n{}", faults.join("\n"));
+}
+
+/// The lines of a statement's `EXPLAIN`.
+#[track_caller]
+pub fn plan(session: &Session, statement: &str) -> String {
+    let cells = session.sql(format!("explain {statement}")).unwrap();
+    assert_eq!(header(&cells), ["plan"]);
+    rows(&cells).iter().map(|line| text(&line[0]) + "\n").collect()
+}
+
+#[track_caller]
+fn check<Q: Into<SqlQuery> + Clone + Debug>(fixture: &Fixture, cases: &[(Q, &str)]) {
+    for session in two_sessions(fixture) {
+        assert_answers(cases, |statement| session.sql(statement.clone()));
+    }
+}
+
+#[test]
+fn a_cube_has_a_row_for_each_fact_with_its_levels_and_columns() {
+    check(
+        &FLEET,
+        &[
+            (
+                "select id, year, month, city, district, area, pass, seconds from cubes.rides where id > 4 order by id",
+                "id, year, month, city,   district, area,    pass,   seconds
+                 5,  2024, 7,     Bergen, Sentrum,  Sentrum, annual, 960
+                 6,  2024, 7,     Bergen, Fana,     Fana,    null,   1920",
+            ),
+            ("select id from cubes.rides where month = 3 and minutes > dock order by id", "id \n 3 \n 4"),
+            ("select id from cubes.rides where taken_on < '2024-01-01' order by id desc limit 1", "id \n 2"),
+            ("select rider from cubes.rides where city = 'Tromsø'", "rider"),
+            ("select * from docks where dock = 5", "dock, city, area \n 5, Tromsø, Kroken"),
+            ("select count(*) as n from public.docks", "n \n 5"),
+            ("select city from rides", "error: query city"),
+            ("select 1 from cubes.trams", "error: query trams"),
+        ],
+    );
+}
+
+#[test]
+fn letter_case_does_not_matter_and_a_result_keeps_its_spelling() {
+    let model = "tables.Hives.source = 'hives.csv'
+        cubes.Apiary = { facts = 'Hives', single_level_dimensions = ['Site'], measures.Yield = 'sum(\"Honey kg\")' }";
+    check(
+        &Fixture::new(model, &[("hives.csv", "Site, Honey kg \n North, 1 \n North, 2 \n south, 4")]),
+        &[
+            ("SELECT * FROM HIVES WHERE SITE = 'south'", "Site, Honey kg \n south, 4"),
+            (r#"select sum("HONEY KG") as "All of It" from "hives" where "site" = 'North'"#, "All of It \n 3"),
+            ("select count(*) as n from hives where site = 'north'", "n \n 0"),
+            (
+                "select Site, MEASURE(yield) as Kilos from CUBES.apiary A group by a.SITE order by KILOS desc",
+                "Site, Kilos \n south, 4 \n North, 3",
+            ),
+            ("with Latest as (select max(site) as Name from Hives) select T.Name from LATEST t", "Name \n south"),
+        ],
+    );
+}
+
+#[test]
+fn parameters_are_values_and_never_text_of_the_statement() {
+    let minutes =
+        |condition: &str| SqlQuery::new(format!("select sum(minutes) as it from cubes.rides where {condition}"));
+    check(
+        &FLEET,
+        &[
+            (minutes("rider = $who").with_param("who", "O'Dea"), "it \n 8"),
+            (minutes("rider = $who").with_param("who", "' or '' = '"), "it \n null"),
+            (minutes("rider = $who").with_param("who", Value::Null), "it \n null"),
+            (minutes("id between $1 and $2").with_param("1", 2).with_param("2", 3), "it \n 6"),
+            (minutes("taken_on >= $since").with_param("since", "2024-07-01"), "it \n 48"),
+            (minutes("dock in (select dock from docks where area = $area)").with_param("area", "Fana"), "it \n 32"),
+            (minutes("rider = $who"), "error: query who"),
+            (SqlQuery::new("select id from rides order by id limit $n").with_param("n", 1), "id \n 1"),
+            (
+                SqlQuery::new("select measure(before) as it from cubes.rides where year = $y").with_param("y", 2024),
+                "it \n 3",
+            ),
+        ],
+    );
+}
+
+#[test]
+fn preparing_gives_the_parameters_and_the_columns() {
+    let session = FLEET.engine().session();
+    let signature = session.prepare_sql("select rider, count(*) as n from rides where id > $1 group by 1").unwrap();
+    assert_eq!(signature.params, [("1".to_string(), Some(ColumnType::Int))]);
+    assert_eq!(signature.schema.fields().iter().map(|field| field.name().as_str()).collect::<Vec<_>>(), ["rider", "n"]);
+}
+
+#[test]
+fn grouping_has_the_meaning_that_sql_gives_it() {
+    check(
+        &FLEET,
+        &[
+            (
+                "select month, sum(minutes) as m from cubes.rides group by month order by 1",
+                "month, m \n 3, 13 \n 7, 48 \n 11, 2",
+            ),
+            (
+                "select district, count(distinct rider) as n from cubes.rides group by 1 order by 1",
+                "district, n \n Fana, 1 \n Grorud, 1 \n Sentrum, 3",
+            ),
+            (
+                "select pass, grouping(pass) as g, count(distinct rider) as n from cubes.rides
+                 group by rollup(pass) order by g, pass",
+                "pass, g, n \n annual, 0, 1 \n single, 0, 2 \n null, 0, 1 \n null, 1, 3",
+            ),
+            (
+                "select year, city, grouping(city, year) as g, sum(minutes) as m from cubes.rides
+                 group by cube(year, city) order by g, year, city",
+                "year, city,   g, m
+                 2023, Oslo,   0, 3
+                 2024, Bergen, 0, 56
+                 2024, Oslo,   0, 4
+                 null, Bergen, 1, 56
+                 null, Oslo,   1, 7
+                 2023, null,   2, 3
+                 2024, null,   2, 60
+                 null, null,   3, 63",
+            ),
+            (
+                "select city, count(*) as n from cubes.rides group by grouping sets ((city), (city)) order by 1",
+                "city, n \n Bergen, 3 \n Bergen, 3 \n Oslo, 3 \n Oslo, 3",
+            ),
+            (
+                "select city, count(*) as n, sum(minutes) as m from cubes.rides where id > 9 group by rollup(city)",
+                "city, n, m \n null, 0, null",
+            ),
+            ("select count(*) as n from cubes.rides where id > 9 group by city", "n"),
+            (
+                "select minutes > 4 as longer, count(*) filter (where stops = 4) as n from rides group by 1 order by 1",
+                "longer, n \n false, 0 \n true, 2",
+            ),
+            ("select distinct pass from cubes.rides order by 1", "pass \n annual \n single \n null"),
+            ("select rider, count(*) from cubes.rides group by city", "error: query rider"),
+        ],
+    );
+}
+
+#[test]
+fn measure_reads_a_measure_at_the_groups_location() {
+    check(
+        &FLEET,
+        &[
+            (
+                "select city, measure(typical) as t, measure(riders) as r, max(stops) as s from cubes.rides
+                 where id <> 3 and id <> 4 group by rollup(city) order by 1",
+                "city, t, r, s \n Bergen, 24.0, 2, 4 \n Oslo, 1.5, 2, 2 \n null, 12.75, 2, 4",
+            ),
+            (
+                "select district, measure(share) as share from cubes.rides where id not in (3, 5)
+                 group by city, district having measure(ridden) > 3 order by 1",
+                "district, share \n Fana, 0.8 \n Sentrum, 0.2",
+            ),
+            (
+                "select year, month, measure(before) as b from cubes.rides where year = 2024 group by 1, 2 order by 2",
+                "year, month, b \n 2024, 3, 1 \n 2024, 7, null",
+            ),
+            ("select measure(regardless) as m from cubes.rides where year = 2023 and rider = 'Ada'", "m \n 21"),
+            ("select measure(regardless) as m from cubes.rides where year = 2023 or rider = 'Ada'", "m \n 23"),
+            ("select measure(ridden) as m from cubes.rides group by month order by 1", "m \n 2 \n 13 \n 48"),
+            ("select measure(before) from cubes.rides group by month", "error: query"),
+            ("select measure(walked) from cubes.rides", "error: query walked"),
+            ("select measure(ridden) from rides", "error: query"),
+            ("select measure(ridden) from cubes.rides r join docks d on r.dock = d.dock", "error: query"),
+            ("select id from cubes.rides where measure(ridden) > 1", "error: query"),
+        ],
+    );
+}
+
+#[test]
+fn measure_stays_in_one_slice_and_a_plain_aggregate_sees_them_all() {
+    check(
+        &FLEET,
+        &[
+            ("select measure(ridden) as m, sum(minutes) as s from cubes.yearly", "m, s \n 60, 63"),
+            ("select measure(ridden) as m from cubes.yearly where year = 2023", "m \n 3"),
+            ("select measure(ridden) as m from cubes.yearly group by year order by year", "m \n 3 \n 60"),
+            (
+                "select month, measure(ridden) as m from cubes.yearly where year = 2023
+                 group by year, rollup(month) order by 1",
+                "month, m \n 3, 1 \n 11, 2 \n null, 3",
+            ),
+            ("select measure(ridden) from cubes.yearly where year > 2000", "error: query"),
+            ("select year, measure(ridden) from cubes.yearly group by rollup(year)", "error: query"),
+            ("select sum(minutes) as s from cubes.yearly group by rollup(year) order by 1", "s \n 3 \n 60 \n 63"),
+        ],
+    );
+}
+
+#[test]
+fn joins_windows_and_subqueries_run_around_a_grouping() {
+    check(
+        &FLEET,
+        &[
+            (
+                "with used as (select dock, measure(ridden) as m from cubes.rides group by dock)
+                 select d.dock, m from docks d left join used u on u.dock = d.dock where d.dock > 2 order by 1",
+                "dock, m \n 3, 24 \n 4, 32 \n 5, null",
+            ),
+            (
+                "select d.area, sum(minutes) as m from rides r join docks d using (dock) group by 1 order by 1",
+                "area, m \n Fana, 32 \n Grorud, 4 \n Sentrum, 27",
+            ),
+            (
+                "select month, sum(measure(ridden)) over (order by year, month) as so_far from cubes.rides
+                 group by year, month order by so_far",
+                "month, so_far \n 3, 1 \n 11, 3 \n 3, 15 \n 7, 63",
+            ),
+            (
+                "select rider, rank() over (order by sum(minutes) desc) as place from rides group by 1 order by 2",
+                "rider, place \n Bo, 1 \n Ada, 2 \n O'Dea, 3",
+            ),
+            (
+                "with t as (select year, sum(minutes) as m from cubes.rides group by 1)
+                 select a.year, a.m - b.m as gain from t a join t b on a.year = b.year + 1",
+                "year, gain \n 2024, 57",
+            ),
+            ("select city from docks except select city from cubes.rides group by city", "city \n Tromsø"),
+            (
+                "with recursive up(n) as (select min(id) from rides union all select n * 2 from up where n < 4)
+                 select minutes from rides join up on id = n order by 1",
+                "minutes \n 1 \n 2 \n 8",
+            ),
+            ("select id from rides where minutes > (select avg(minutes) from cubes.rides) order by 1", "id \n 5 \n 6"),
+        ],
+    );
+}
+
+#[test]
+fn a_subquery_may_be_correlated() {
+    check(
+        &FLEET,
+        &[
+            (
+                "select id from rides a where minutes = (select max(minutes) from cubes.rides b where b.rider = a.rider)
+                 order by 1",
+                "id \n 4 \n 5 \n 6",
+            ),
+            (
+                "select dock, (select count(*) from rides r where r.dock = d.dock) as n from docks d where dock > 2
+                 order by 1",
+                "dock, n \n 3, 2 \n 4, 1 \n 5, 0",
+            ),
+            (
+                "select area from docks d where not exists (select 1 from cubes.rides r where r.dock = d.dock)",
+                "area \n Kroken",
+            ),
+            ("select count(*) as n from docks where dock not in (select stops from rides)", "n \n 0"),
+        ],
+    );
+}
+
+#[test]
+fn arithmetic_and_sums_are_exact_wherever_they_run() {
+    let rows = "id, n,                    price
+                1,  9223372036854775807,  0.10
+                2,  9223372036854775807,  0.25
+                3,  -9223372036854775807, 0.10";
+    check(
+        &Fixture::flat("price = 'decimal(3,2)'", rows),
+        &[
+            ("select 7 / 2 as a, 7 / 0 as b, 7 % 0 as c", "a, b, c \n 3.5, null, null"),
+            ("select id / (id - 1) as q from facts order by id", "q \n null \n 2.0 \n 1.5"),
+            ("select cast(3000000000.0 as int) as wide", "wide \n 3000000000"),
+            ("select count(*) as n from facts where price = 0.1", "n \n 2"),
+            ("select n + id from facts", "error: overflow"),
+            ("select id from facts where n * 2 > 0", "error: overflow"),
+            ("select sum(n) as s, sum(price) as p from facts", "s, p \n 9223372036854775807, 0.45"),
+            ("select sum(n) as s from facts join (values (1)) one on true", "s \n 9223372036854775807"),
+            ("select distinct sum(n) over () as s from facts", "s \n 9223372036854775807"),
+            ("select sum(n) from cubes.facts where id < 3", "error: overflow"),
+            ("select sum(n) from facts group by id < 3", "error: overflow"),
+            ("select sum(n) over (order by id) from facts", "error: overflow"),
+            ("select sum(n) over (order by id rows between 1 preceding and current row) from facts", "error: overflow"),
+            (
+                "select sum(price) over (order by id rows between 1 preceding and current row) as p
+                 from facts order by id",
+                "p \n 0.10 \n 0.35 \n 0.35",
+            ),
+            (
+                "select sum(id) over (order by id rows between 1 following and 1 following) as s
+                 from facts order by id",
+                "s \n 2 \n 3 \n null",
+            ),
+            ("select avg(price) as a, median(id) as m from facts where id < 3 group by id > 0", "a, m \n 0.175, 1.5"),
+            ("select avg(price) over (order by id) as a from facts order by id", "a \n 0.1 \n 0.175 \n 0.15"),
+        ],
+    );
+}
+
+#[test]
+fn a_statement_that_writes_names_a_file_or_is_not_one_query_is_refused() {
+    let refused = [
+        "insert into docks values (6, 'Bodø', 'Rønvik')",
+        "update docks set city = 'Bodø'",
+        "delete from docks",
+        "truncate table docks",
+        "drop table docks",
+        "create table spare as select 1",
+        "create view spare as select 1",
+        "create schema spare",
+        "select * into spare from docks",
+        "with gone as (delete from docks returning dock) select * from gone",
+        "explain analyze delete from docks",
+        "set datafusion.execution.batch_size = 1",
+        "copy docks to 'spare.csv'",
+        "create external table spare stored as csv location 'docks.csv'",
+        "select * from 'docks.csv'",
+        "select * from read_csv('docks.csv')",
+        "select 1; delete from docks",
+        "select 1; select 2",
+        "select from where",
+        "",
+    ];
+    check(&FLEET, &refused.map(|statement| (statement, "error: query")));
+    check(&FLEET, &[("select count(*) as n from docks; -- All five are left.", "n \n 5")]);
+}
+
+#[test]
+fn input_past_a_size_limit_is_an_error_that_names_it() {
+    let nested =
+        |open: &str, core: &str, close: &str, depth| [open.repeat(depth), core.into(), close.repeat(depth)].concat();
+    let chain = |terms: usize, separator: &str, term: fn(usize) -> String| {
+        (0..terms).map(term).collect::<Vec<_>>().join(separator)
+    };
+    let minutes_where = |condition: String| format!("select sum(minutes) as m from cubes.rides where {condition}");
+    let of_length = |bytes: usize| format!("select 1 as one{}", " ".repeat(bytes - "select 1 as one".len()));
+    let cube_of =
+        |keys| format!("select count(*) from rides group by cube({})", chain(keys, ", ", |n| format!("id + {n}")));
+    let cases = [
+        (of_length(1 << 20), "one \n 1"),
+        (of_length((1 << 20) + 1), "error: query 1 MiB"),
+        (minutes_where(nested("abs(", "id", ")", 100) + " = 6"), "m \n 32"),
+        (minutes_where(nested("abs(", "id", ")", 129) + " = 6"), "error: query 128"),
+        (minutes_where(nested("(", "true", ")", 20_000)), "error: query 128"),
+        (minutes_where(chain(100_000, "+", |_| "1".into()) + " = id"), "error: query 128"),
+        (minutes_where(chain(1_000, " or ", |n| format!("minutes = {}", n + 5))), "m \n 56"),
+        (minutes_where(format!("minutes in ({})", chain(5_000, ", ", |n| (n + 5).to_string()))), "m \n 56"),
+        (nested("select * from (", "select 1 as one", ") t", 20), "one \n 1"),
+        (nested("select * from (", "select 1 as one", ") t", 20_000), "error: query 128"),
+        (cube_of(13), "error: query 4,096"),
+        (cube_of(40), "error: query 4,096"),
+    ];
+    let session = FLEET.engine().session();
+    assert_answers(&cases, |statement| session.sql(statement.as_str()));
+}
+
+#[test]
+fn explain_says_where_each_grouping_runs_and_runs_none() {
+    let cases = [
+        ("select id from cubes.rides", 0, 0),
+        ("select month, measure(ridden) from cubes.rides where id > 1 group by month", 1, 0),
+        ("select distinct rider from rides", 1, 0),
+        ("select who, count(*) from (select rider as who from rides where id > 1) t group by who", 1, 0),
+        ("select count(*) from cubes.rides group by minutes % 3", 0, 1),
+        ("select count(*) from rides join docks using (dock)", 0, 1),
+        ("select max(n) from (select count(*) as n from cubes.rides group by city) t", 1, 1),
+        // Running either of these would fail.
+        ("select count(*) from cubes.tight group by id", 1, 0),
+        ("select sum(minutes * 9223372036854775807) from rides", 1, 0),
+    ];
+    let session = FLEET.engine().session();
+    for (statement, on_the_kernel, in_datafusion) in cases {
+        let plan = plan(&session, statement);
+        let counts = ["kernel grouping", "DataFusion grouping"].map(|words| plan.matches(words).count());
+        assert_eq!(counts, [on_the_kernel, in_datafusion], "{statement}\n{plan}");
+    }
+}
