@@ -44,7 +44,7 @@ fn total_rows_counts_after_having_and_before_offset_and_top() {
     for session in RIDES.sessions() {
         let cells = session.execute(&by(["id"]).having("ridden > 1").offset(1).top(2)).unwrap();
         assert_eq!((cells.row_count(), cells.total_rows(), cells.stats().locations), (2, 5, 6));
-        assert_eq!(cells.stats().rows_scanned, 6);
+        assert_eq!(cells.stats().rows_scanned, Some(6));
     }
 }
 

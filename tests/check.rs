@@ -156,11 +156,11 @@ pub fn assert_error(error: &Error, kind: &str, words: &[&str]) {
     }
 }
 
-fn unpadded(table: &str) -> String {
+pub fn unpadded(table: &str) -> String {
     table.trim().lines().map(|line| line.split(',').map(str::trim).collect::<Vec<_>>().join(",") + "\n").collect()
 }
 
-fn table(cells: &Cells) -> String {
+pub fn table(cells: &Cells) -> String {
     let lines = rows(cells).into_iter().map(|row| row.iter().map(text).collect());
     std::iter::once(header(cells)).chain(lines).map(|line: Vec<_>| line.join(",") + "\n").collect()
 }
@@ -180,7 +180,7 @@ pub fn rows(cells: &Cells) -> Vec<Vec<Value>> {
     rows
 }
 
-fn values(column: &ArrayRef) -> Vec<Value> {
+pub fn values(column: &ArrayRef) -> Vec<Value> {
     fn all<T>(items: impl IntoIterator<Item = Option<T>>, value: impl Fn(T) -> Value) -> Vec<Value> {
         items.into_iter().map(|item| item.map_or(Value::Null, &value)).collect()
     }

@@ -63,3 +63,11 @@ struct Sources;
 #[cfg(doctest)]
 #[doc = include_str!("../docs/storage.md")]
 struct Storage;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/sql.md")]
+struct Sql;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/roles.md")]
+struct Roles;

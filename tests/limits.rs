@@ -123,7 +123,7 @@ fn the_error_names_the_retrieval_its_members_and_the_measures() {
     let query = limited(&by(["district", "pass"]).measures(["typical", "max(stops) as most"]).with_subtotals(), 5, 99);
     for session in RIDES.sessions() {
         let error = too_large(&session, &query);
-        let levels: Vec<_> = error.levels.iter().map(|level| (level.name.as_str(), level.members)).collect();
+        let levels: Vec<_> = error.levels.iter().map(|level| (level.name.as_str(), level.members.unwrap())).collect();
         assert_eq!(levels, [("city", 2), ("district", 4), ("pass", 3)]);
         assert_eq!(error.kind, RetrievalKind::Facts);
         assert_eq!(error.measures, ["typical", "most"]);

@@ -145,7 +145,8 @@ fn assert_bounds(plan: &Explanation, answer: &Answer, facts: u64) {
     assert_eq!(plan.retrievals.len(), answer.retrievals.len());
     for retrieval in &plan.retrievals {
         let levels: Vec<_> = retrieval.levels.iter().map(|level| level.name.clone()).collect();
-        let combinations = retrieval.levels.iter().fold(1, |product, level| level.members.saturating_mul(product));
+        let combinations =
+            retrieval.levels.iter().fold(1, |product, level| level.members.unwrap().saturating_mul(product));
         let ceiling = if levels.is_empty() { 1 } else { facts.min(combinations) };
         let bounds = answer.retrievals[&levels]..=ceiling;
         assert!(bounds.contains(&retrieval.at_most), "wanted a bound in {bounds:?}: {retrieval:?}");

@@ -192,7 +192,7 @@ fn a_role_is_told_of_its_own_cubes_and_members_only() {
 
     let query = loans(["genre"], ["lent"]);
     let retrieval = &session.explain(&query).unwrap().retrievals[0];
-    assert_eq!((retrieval.levels[0].members, retrieval.at_most, retrieval.rollup), (2, 2, false));
+    assert_eq!((retrieval.levels[0].members, retrieval.at_most, retrieval.rollup), (Some(2), 2, false));
     assert_eq!(session.execute(&query).unwrap().stats().rows_scanned, None);
 }
 

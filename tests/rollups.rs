@@ -20,7 +20,7 @@ fn check(shop: &Live, query: GetAggregatesQuery, served: bool, answer: &str) {
     for session in shop.sessions() {
         assert_eq!(session.explain(&query).unwrap().retrievals[0].rollup, served);
         let cells = session.execute(&query).unwrap();
-        assert_eq!((cells.stats().retrievals[0].rollup, cells.stats().rows_scanned == 0), (served, served));
+        assert_eq!((cells.stats().retrievals[0].rollup, cells.stats().rows_scanned == Some(0)), (served, served));
     }
 }
 

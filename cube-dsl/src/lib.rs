@@ -12,7 +12,9 @@ mod error;
 mod filter;
 mod model;
 mod query;
+mod role;
 mod shorthand;
+mod sql;
 mod table;
 mod value;
 
@@ -24,6 +26,8 @@ pub use error::{ModelError, ParseError, SourceLine};
 pub use filter::{Filter, Subject, column, level};
 pub use model::Model;
 pub use query::GetAggregatesQuery;
+pub use role::Role;
+pub use sql::SqlQuery;
 pub use table::{ColumnType, TableDefinition};
 pub use value::Value;
 

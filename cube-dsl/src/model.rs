@@ -7,7 +7,7 @@ use serde::Deserialize;
 use toml::de::{DeTable, DeValue};
 
 use crate::cube::repeated;
-use crate::{Cube, DecisionTable, ModelError, SourceLine, TableDefinition};
+use crate::{Cube, DecisionTable, ModelError, Role, SourceLine, TableDefinition};
 
 /// The tables and cubes of a model file.
 #[derive(Debug, Clone, Default)]
@@ -19,6 +19,8 @@ pub struct Model {
     pub cubes: Vec<Cube>,
     /// The decision tables, in the file's order.
     pub decisions: Vec<DecisionTable>,
+    /// The roles, in the file's order.
+    pub roles: Vec<Role>,
     file: PathBuf,
     text: String,
 }
@@ -28,6 +30,7 @@ pub struct Model {
 struct Sections {
     tables: IndexMap<String, TableDefinition>,
     cubes: IndexMap<String, Cube>,
+    roles: IndexMap<String, Role>,
     decisions: IndexMap<String, DecisionTable>,
 }
 
@@ -49,6 +52,7 @@ impl Model {
             model.decisions.push(DecisionTable { name, source, ..decision });
         }
         model.cubes.extend(sections.cubes.into_iter().map(|(name, cube)| Cube { name, ..cube }));
+        model.roles.extend(sections.roles.into_iter().map(|(name, role)| Role { name, ..role }));
         model.validate().map_err(|error| model.locate(error))?;
         Ok(model)
     }
@@ -65,6 +69,14 @@ impl Model {
             return Err(ModelError::new(&["decisions", name], "another decision table has this name"));
         }
         self.decisions.iter().try_for_each(DecisionTable::check)?;
+        if let Some(name) = repeated(self.roles.iter().map(|role| role.name.as_str())) {
+            return Err(ModelError::new(&["roles", name], "another role has this name"));
+        }
+        for role in &self.roles {
+            if let Some(cube) = repeated(role.cubes.keys().map(String::as_str)) {
+                return Err(ModelError::new(&["roles", &role.name, "cubes", cube], "the role has this cube twice"));
+            }
+        }
         self.cubes.iter().try_for_each(Cube::validate)
     }
 

@@ -3,7 +3,7 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use ashlar_cube::{Context, Filter, GetAggregatesQuery, ParseError, Value, same_name, value_from_json};
+use ashlar_cube::{Context, Filter, GetAggregatesQuery, ParseError, SqlQuery, Value, same_name, value_from_json};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use serde_json::value::RawValue;
 
@@ -29,6 +29,11 @@ Examples:
   ashlar explain model.toml --by day,product -m revenue --analyze
   ashlar explain model.toml --by city -m 'parent(revenue, geography)' --format mermaid";
 
+const SQL_EXAMPLES: &str = "\
+Examples:
+  ashlar sql model.toml 'select city, measure(revenue) from cubes.sales group by city'
+  ashlar sql orders.csv 'select * from orders where quantity > $least' --param least=3";
+
 const CHECK_EXAMPLES: &str = "\
 Examples:
   ashlar check model.toml
@@ -39,7 +44,7 @@ Examples:
   ashlar decide model.toml tariff parcels.csv
   ashlar decide model.toml tariff parcels.parquet --output priced.csv";
 
-const BATCH_EXAMPLES: &str = r#"The ops are query, explain, set, describe, commit, sync and decide.
+const BATCH_EXAMPLES: &str = r#"The ops are query, sql, explain, set, describe, commit, sync and decide.
 
 Examples:
   echo '{"op": "query", "by": ["year"], "measures": ["revenue"]}' | ashlar batch model.toml
@@ -67,6 +72,9 @@ pub enum Command {
         #[command(flatten)]
         query: QueryArgs,
     },
+    /// Run a read-only SQL statement over the tables, and over cubes.NAME
+    #[command(after_help = SQL_EXAMPLES)]
+    Sql(SqlArgs),
     /// Validate a model and its data, and describe what is in them
     #[command(after_help = CHECK_EXAMPLES)]
     Check(EngineArgs),
@@ -138,6 +146,28 @@ impl QueryArgs {
     }
 }
 
+#[derive(Args)]
+pub struct SqlArgs {
+    #[command(flatten)]
+    pub engine: EngineArgs,
+    /// The statement
+    #[arg(help_heading = None)]
+    statement: String,
+    /// A value for $NAME: a number, true, false, null, or else text
+    #[arg(long = "param", value_name = "NAME=VALUE", value_parser = param, help_heading = None)]
+    params: Vec<(String, Value)>,
+    #[command(flatten, next_help_heading = None)]
+    pub output: OutputArgs,
+}
+
+impl SqlArgs {
+    pub fn query(&self) -> SqlQuery {
+        let mut query = SqlQuery::new(&self.statement);
+        query.params.extend(self.params.iter().cloned());
+        query
+    }
+}
+
 /// Reads `name=value`. The value is JSON if it can be, so that plain text needs no second pair of quotes.
 fn param(flag: &str) -> Result<(String, Value), String> {
     let (name, text) = flag.split_once('=').ok_or("give a name and a value, as in year=2026")?;
@@ -189,6 +219,9 @@ pub struct EngineArgs {
     /// Keep the tables and their commits in this folder, and start from it
     #[arg(long, value_name = "DIR")]
     pub state: Option<PathBuf>,
+    /// See only what this role of the model's may
+    #[arg(long)]
+    pub role: Option<String>,
     #[command(flatten)]
     pub limits: LimitArgs,
 }

@@ -13,7 +13,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-use args::{Cli, Command, DecideArgs, EngineArgs, Format, QueryArgs};
+use args::{Cli, Command, DecideArgs, EngineArgs, Format, QueryArgs, SqlArgs};
 use failure::Failure;
 use open::open;
 
@@ -24,6 +24,7 @@ fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Query(args) => query(&args),
         Command::Explain { query, analyze } => explain(&query, analyze),
+        Command::Sql(args) => sql(&args),
         Command::Check(args) => check(&args),
         Command::Decide(args) => decide(&args),
         Command::Batch(args) => batch(&args),
@@ -61,9 +62,14 @@ fn explain(args: &QueryArgs, analyze: bool) -> Result<(), Failure> {
     Ok(())
 }
 
+fn sql(args: &SqlArgs) -> Result<(), Failure> {
+    let format = args.output.format_of_rows()?;
+    args.output.write_rows(&ManuallyDrop::new(open(&args.engine)?.sql(args.query())?), format)
+}
+
 fn check(args: &EngineArgs) -> Result<(), Failure> {
     let session = open(args)?;
-    let description = session.engine().describe()?;
+    let description = session.describe()?;
     let mut warnings = String::new();
     for name in description.decisions.iter().map(|decision| &decision.name) {
         warnings.extend(session.decider(name)?.flaws().iter().map(|flaw| format!("\nwarning: in `{name}`, {flaw}")));

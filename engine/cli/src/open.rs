@@ -41,6 +41,7 @@ pub fn open(args: &EngineArgs) -> Result<ManuallyDrop<Session>> {
     // SAFETY: this has no precondition. It only hands free pages back to the system.
     unsafe { libmimalloc_sys::mi_collect(true) };
     args.limits.store_in(session.context_mut());
+    args.role.iter().try_for_each(|role| session.assume_role(role))?;
     CANCELLER.get_or_init(|| session.canceller());
     Ok(ManuallyDrop::new(session))
 }

@@ -33,6 +33,13 @@ impl Grant {
 }
 
 impl Access {
+    pub fn grant(&mut self, grant: Arc<Grant>) {
+        if let Grant::Role(role) = &*grant {
+            self.ceilings.push((role.context, SetBy::Role));
+        }
+        self.grants.push(grant);
+    }
+
     /// Whether it has a role or a filter.
     pub fn is_restricted(&self) -> bool {
         !self.grants.is_empty()
@@ -40,7 +47,11 @@ impl Access {
 
     /// Fails for a session with a role or a filter, which may not do what is `asked`.
     pub fn check_unrestricted(&self, asked: &str) -> Result<()> {
-        if self.is_restricted() { Err(Error::Forbidden(format!("a restricted session may not {asked}"))) } else { Ok(()) }
+        if self.is_restricted() {
+            Err(Error::Forbidden(format!("a restricted session may not {asked}")))
+        } else {
+            Ok(())
+        }
     }
 
     /// The same, and also for one that may change nothing.
@@ -61,11 +72,14 @@ impl Access {
         let listed = || known.clone().collect::<Vec<_>>().join(", ");
         match (name, &own[..]) {
             (Some(name), _) => names::find("cube", name, known.clone()).map(|at| own[at]).map_err(|unknown| {
-                let refusal = format!("this session may not read `{}`; its cubes are: {}", names::excerpt(name), listed());
+                let refusal =
+                    format!("this session may not read `{}`; its cubes are: {}", names::excerpt(name), listed());
                 if self.is_restricted() { Error::Forbidden(refusal) } else { unknown }
             }),
             (None, &[only]) => Ok(only),
-            (None, []) => self.check_unrestricted("read any cube").and(Err(Error::Query("the model has no cube".into()))),
+            (None, []) => {
+                self.check_unrestricted("read any cube").and(Err(Error::Query("the model has no cube".into())))
+            }
             (None, _) => Err(Error::Query(format!("say which cube: {}", listed()))),
         }
     }
@@ -90,7 +104,10 @@ pub(crate) fn check_role(role: &Role, cubes: &[Arc<CubeModel>], language: &Langu
         let check = || {
             let cube = &cubes[names::find("cube", name, cubes.iter().map(|cube| cube.name()))?];
             let holders = cube.parts.iter().map(|part| &part.cube).chain(cube.parts.is_empty().then_some(cube));
-            holders.map(|holder| access.conditions(name, holder, language).map(drop)).reduce(Result::or).unwrap_or(Ok(()))
+            holders
+                .map(|holder| access.conditions(name, holder, language).map(drop))
+                .reduce(Result::or)
+                .unwrap_or(Ok(()))
         };
         check().map_err(|error| error.in_model(&["roles", &role.name, "cubes", name]))?;
     }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use ashlar_dsl::{Cube, DecisionTable};
+use ashlar_dsl::{Cube, DecisionTable, Role};
 use ashlar_kernel::Strategy;
 use datafusion::logical_expr::{AggregateUDF, ScalarUDF};
 
@@ -18,6 +18,7 @@ pub struct EngineBuilder {
     pub(crate) tables: Vec<Table>,
     pub(crate) cubes: Vec<Cube>,
     pub(crate) decisions: Vec<DecisionTable>,
+    pub(crate) roles: Vec<Role>,
     pub(crate) threads: Option<usize>,
     pub(crate) memory_pool_bytes: Option<u64>,
     pub(crate) scalar_functions: Vec<Arc<ScalarUDF>>,
@@ -51,6 +52,12 @@ impl EngineBuilder {
     /// Adds a decision table.
     pub fn with_decision(mut self, table: DecisionTable) -> Self {
         self.decisions.push(table);
+        self
+    }
+
+    /// Adds a role, for sessions to assume.
+    pub fn with_role(mut self, role: Role) -> Self {
+        self.roles.push(role);
         self
     }
 

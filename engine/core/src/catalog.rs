@@ -9,7 +9,7 @@ use crate::cube::CubeModel;
 use crate::expr::Language;
 use crate::rules::Book;
 use crate::store::TableSchema;
-use crate::{Error, Result, names, plan};
+use crate::{Result, plan};
 
 pub(crate) struct Catalog {
     pub rules: Book,
@@ -26,17 +26,6 @@ impl Catalog {
         let plain = |table: &Arc<TableSchema>| CubeModel::plain(table, tables, &language).map(Arc::new);
         let plain_cubes = tables.iter().map(plain).collect::<Result<_>>()?;
         Ok(Self { rules, language, cubes, plain_cubes })
-    }
-
-    /// The cube called `name`, or the only one.
-    pub fn cube(&self, name: Option<&str>) -> Result<&Arc<CubeModel>> {
-        let known = self.cubes.iter().map(|cube| cube.name());
-        match (name, &self.cubes[..]) {
-            (Some(name), cubes) => Ok(&cubes[names::find("cube", name, known)?]),
-            (None, [only]) => Ok(only),
-            (None, []) => Err(Error::Query("the model has no cube".into())),
-            (None, _) => Err(Error::Query(format!("say which cube: {}", known.collect::<Vec<_>>().join(", ")))),
-        }
     }
 
     /// The cubes whose facts are `table`.

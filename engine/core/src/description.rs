@@ -2,11 +2,13 @@
 
 use arrow::datatypes::DataType;
 use ashlar_dsl::{ColumnType, Context, HitPolicy};
+use ashlar_kernel::Budget;
 
-use crate::Result;
+use crate::access::Access;
 use crate::cube::View;
 use crate::rules::Decision;
-use crate::store::TableState;
+use crate::store::{Snapshot, TableState};
+use crate::{Error, Result};
 
 /// The tables and cubes of an engine.
 #[derive(Debug, Clone)]
@@ -110,7 +112,22 @@ pub struct LevelDescription {
     pub members: u64,
 }
 
-pub(crate) fn of_table(table: &TableState) -> TableDescription {
+/// What `access` may see of a snapshot. A role sees no tables and no rules.
+pub(crate) fn of(snapshot: &Snapshot, access: &Access, budget: &Budget) -> Result<Description> {
+    let (catalog, is_open) = (&snapshot.catalog, !access.is_restricted());
+    let views = catalog.cubes.iter().filter(|cube| access.may_read(cube));
+    let views = views.map(|cube| View::new(cube, snapshot, budget).under(access));
+    Ok(Description {
+        tables: snapshot.tables.iter().filter(|_| is_open).map(|table| of_table(table)).collect(),
+        cubes: views
+            .filter(|it| !matches!(it, Err(Error::Forbidden(_))))
+            .map(|view| of_cube(&view?))
+            .collect::<Result<_>>()?,
+        decisions: catalog.rules.decisions.iter().filter(|_| is_open).map(|it| of_decision(it)).collect(),
+    })
+}
+
+fn of_table(table: &TableState) -> TableDescription {
     let fields = table.schema.columns.fields();
     TableDescription {
         name: table.schema.name().into(),
@@ -120,7 +137,7 @@ pub(crate) fn of_table(table: &TableState) -> TableDescription {
     }
 }
 
-pub(crate) fn of_decision(decision: &Decision) -> DecisionDescription {
+fn of_decision(decision: &Decision) -> DecisionDescription {
     let table = &decision.definition;
     DecisionDescription {
         name: table.name.clone(),
@@ -131,7 +148,7 @@ pub(crate) fn of_decision(decision: &Decision) -> DecisionDescription {
     }
 }
 
-pub(crate) fn of_cube(view: &View) -> Result<CubeDescription> {
+fn of_cube(view: &View) -> Result<CubeDescription> {
     let cube = view.cube;
     let mut description = CubeDescription {
         name: cube.name().into(),
@@ -150,8 +167,8 @@ pub(crate) fn of_cube(view: &View) -> Result<CubeDescription> {
     }
     for hierarchy in &cube.hierarchies {
         let level = |level| {
-            let (size, field) = (view.size(level)?, cube.field(level));
-            Ok(LevelDescription { name: size.name, column_type: stored_type(field.data_type()), members: size.members })
+            let (name, column_type) = (cube.display_name(level), stored_type(cube.field(level).data_type()));
+            Ok(LevelDescription { name, column_type, members: view.member_count(level)? })
         };
         description.hierarchies.push(HierarchyDescription {
             dimension: hierarchy.dimension.clone(),

@@ -9,9 +9,9 @@ use std::sync::mpsc::Receiver;
 use ashlar_kernel::{Budget, Halt, MemoryPool, Pool};
 use parking_lot::Mutex;
 
+use crate::access::Grant;
 use crate::commit::{Effort, Head, Merger};
-use crate::cube::View;
-use crate::{Commit, Description, EngineBuilder, Result, Session, Tuning, description};
+use crate::{Commit, Description, EngineBuilder, Result, Session, Tuning};
 
 /// Holds tables and cubes. It is cheap to clone, and safe to share between threads.
 #[derive(Clone)]
@@ -25,6 +25,7 @@ pub(crate) struct Core {
     pub pool: Arc<Pool>,
     pub memory: Arc<MemoryPool>,
     pub tuning: Tuning,
+    pub roles: Vec<(String, Arc<Grant>)>,
     pub head: Head,
     pub counters: Counters,
 }
@@ -68,12 +69,7 @@ impl Engine {
 
     /// The tables and cubes, with their counts.
     pub fn describe(&self) -> Result<Description> {
-        let (snapshot, budget) = (self.core.head.snapshot(), self.core.unlimited());
-        let cubes =
-            snapshot.catalog.cubes.iter().map(|cube| description::of_cube(&View::new(cube, &snapshot, &budget)));
-        let tables = snapshot.tables.iter().map(|table| description::of_table(table)).collect();
-        let decisions = snapshot.catalog.rules.decisions.iter().map(|it| description::of_decision(it)).collect();
-        Ok(Description { tables, decisions, cubes: crate::runtime::with_deep_stack(|| cubes.collect::<Result<_>>())? })
+        self.session().describe()
     }
 
     /// Yields each commit from now on, in order. They wait until they are read, so drop the receiver when done.

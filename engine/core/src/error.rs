@@ -143,6 +143,8 @@ pub enum SetBy {
     Session,
     /// The cube's shared context.
     Cube,
+    /// A role's ceiling, or another that the session can't raise.
+    Role,
 }
 
 impl fmt::Display for SetBy {
@@ -151,6 +153,7 @@ impl fmt::Display for SetBy {
             Self::Query => "query",
             Self::Session => "session",
             Self::Cube => "cube",
+            Self::Role => "role",
         })
     }
 }
@@ -231,6 +234,9 @@ impl From<ArrowError> for Error {
                 Self::Overflow(cause)
             }
             ArrowError::CastError(cause) | ArrowError::ParseError(cause) => Self::Query(cause),
+            ArrowError::ExternalError(inner) if inner.is::<DataFusionError>() => {
+                inner.downcast_ref().map(Self::of_shared).expect("its type was checked")
+            }
             other => Self::Query(other.to_string()),
         }
     }
@@ -241,11 +247,30 @@ impl From<DataFusionError> for Error {
         match error {
             DataFusionError::Context(_, inner) | DataFusionError::Diagnostic(_, inner) => (*inner).into(),
             DataFusionError::ArrowError(inner, _) => (*inner).into(),
+            DataFusionError::Collection(mut all) if !all.is_empty() => all.swap_remove(0).into(),
+            DataFusionError::Shared(shared) => {
+                Arc::try_unwrap(shared).map_or_else(|it| Self::of_shared(&it), Into::into)
+            }
             DataFusionError::External(inner) => {
                 inner.downcast_ref().cloned().unwrap_or_else(|| Self::Query(inner.to_string()))
             }
             other => Self::Query(other.message().lines().next().unwrap_or_default().into()),
         }
+    }
+}
+
+impl Error {
+    /// An error that several of DataFusion's partitions hold.
+    fn of_shared(error: &DataFusionError) -> Self {
+        let mut causes = std::iter::successors(Some(error as &dyn std::error::Error), |cause| cause.source());
+        causes.find_map(|cause| cause.downcast_ref().cloned()).unwrap_or_else(|| match error.find_root() {
+            DataFusionError::ArrowError(inner, _) => match &**inner {
+                ArrowError::ArithmeticOverflow(cause) => ArrowError::ArithmeticOverflow(cause.clone()).into(),
+                ArrowError::CastError(cause) => ArrowError::CastError(cause.clone()).into(),
+                other => ArrowError::CastError(other.to_string()).into(),
+            },
+            other => Self::Query(other.message().lines().next().unwrap_or_default().into()),
+        })
     }
 }
 

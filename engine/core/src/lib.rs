@@ -42,6 +42,7 @@
 //! # }
 //! ```
 
+mod access;
 mod builder;
 mod catalog;
 mod cells;
@@ -63,6 +64,7 @@ mod rules;
 mod runtime;
 mod session;
 mod source;
+mod sql;
 mod store;
 mod table;
 mod types;
@@ -70,7 +72,7 @@ mod types;
 pub use ashlar_dsl::{
     ColumnType, Context, ContextValue, Cube, CubeBuilder, DecisionTable, Filter, GetAggregatesQuery, Hierarchy,
     HitPolicy, Join, Level, Limit, MeasureTable, ModelError, ParseError, QueriesMemoryLimit, QueriesResultLimit,
-    QueriesTimeLimit, Rollup, SourceLine, Subject, Value, column, level, same_name,
+    QueriesTimeLimit, Role, Rollup, SourceLine, SqlQuery, Subject, Value, column, level, same_name,
 };
 #[doc(hidden)]
 pub use ashlar_kernel::Strategy;
@@ -88,5 +90,6 @@ pub use report::{Explanation, LevelSize, Outcome, PlannedRetrieval, RetrievalKin
 pub use request::value_from_json;
 pub use rules::{Decided, Decider, Flaw, Verdict};
 pub use session::{Canceller, Session};
+pub use sql::{SqlSignature, SqlTable};
 pub use table::Table;
 pub use {arrow, datafusion};

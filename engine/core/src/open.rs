@@ -9,6 +9,7 @@ use ashlar_dsl::{Cube, Model, ModelError};
 use ashlar_kernel::{MemoryPool, Pool};
 use encoding_rs_io::DecodeReaderBytes;
 
+use crate::access::{Grant, check_role};
 use crate::catalog::Catalog;
 use crate::commit::{Clash, Head, Report};
 use crate::cube::View;
@@ -30,6 +31,7 @@ pub(crate) fn open(mut builder: EngineBuilder) -> Result<Engine> {
             builder.tables.extend(model.tables.iter().cloned().map(table));
             builder.cubes.extend(model.cubes.iter().cloned());
             builder.decisions.extend(model.decisions.iter().cloned());
+            builder.roles.extend(model.roles.iter().cloned());
             models.push(model);
         } else {
             let name = table_name(&file);
@@ -59,7 +61,7 @@ fn assemble(builder: EngineBuilder) -> Result<Engine> {
     let EngineBuilder { tables, cubes, decisions, tuning, progress, .. } = builder;
     let mut model = Model::default();
     (model.tables, model.cubes) = (tables.iter().map(|table| table.definition.clone()).collect(), cubes);
-    model.decisions = decisions;
+    (model.decisions, model.roles) = (decisions, builder.roles);
     model.validate()?;
 
     let threads = builder.threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from));
@@ -91,6 +93,7 @@ fn assemble(builder: EngineBuilder) -> Result<Engine> {
     let tables = schemas.iter().map(|schema| Arc::new(TableState::empty(schema.clone()))).collect();
     let fingerprint = folder::fingerprint(&schemas, &model.cubes);
     let catalog = Arc::new(Catalog::bind(rules, language, &schemas, model.cubes)?);
+    model.roles.iter().try_for_each(|role| check_role(role, &catalog.cubes, &catalog.language))?;
     let (folder, restored) =
         opening.map(|it| it.read(&schemas, &catalog.rules, fingerprint, &pool)).transpose()?.unzip();
     let restored = restored.unwrap_or_default();
@@ -98,6 +101,7 @@ fn assemble(builder: EngineBuilder) -> Result<Engine> {
         pool,
         memory: Arc::new(MemoryPool::new(memory_bytes.try_into().unwrap_or(usize::MAX))),
         tuning: Tuning { segment_rows: tuning.segment_rows.clamp(1, 1 << 30), ..tuning },
+        roles: model.roles.into_iter().map(|role| (role.name.clone(), Arc::new(Grant::Role(role)))).collect(),
         head: Head::new(Snapshot { version: restored.version, tables, catalog }, folder),
         counters: Counters::default(),
     };

@@ -37,13 +37,14 @@ impl fmt::Display for RetrievalKind {
 pub struct LevelSize {
     /// The level's name, as in a result.
     pub name: String,
-    /// How many of its members the stored facts reach, whatever the filter.
-    pub members: u64,
+    /// How many of its members the stored facts reach, whatever the filter. `None` for a key that DataFusion groups by.
+    pub members: Option<u64>,
 }
 
 impl fmt::Display for LevelSize {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} ({} member{})", self.name, Count(self.members), if self.members == 1 { "" } else { "s" })
+        f.write_str(&self.name)?;
+        self.members.map_or(Ok(()), |members| write!(f, " ({})", Count(members).of("member")))
     }
 }
 
@@ -55,8 +56,17 @@ pub struct Stats {
     pub locations: u64,
     /// Each retrieval, in the order of the plan.
     pub retrievals: Vec<RetrievalStats>,
-    /// Rows in the blocks that could not be skipped.
-    pub rows_scanned: u64,
+    /// Rows in the blocks that could not be skipped. `None` under a role, since hidden facts are among them.
+    pub rows_scanned: Option<u64>,
+}
+
+impl Stats {
+    /// Adds the counts of another part of the same statement.
+    pub(crate) fn add(&mut self, other: Self) {
+        self.locations += other.locations;
+        self.retrievals.extend(other.retrievals);
+        self.rows_scanned = [self.rows_scanned, other.rows_scanned].into_iter().flatten().reduce(|a, b| a + b);
+    }
 }
 
 /// The counts of one retrieval that ran.

@@ -7,9 +7,16 @@ use std::sync::LazyLock;
 
 use tokio::runtime::{Builder, Handle, Runtime};
 
+/// What an expression nested to the limit needs.
+const STACK_BYTES: usize = if cfg!(debug_assertions) { 16 << 20 } else { 1 << 20 };
+
 pub(crate) fn handle() -> &'static Handle {
     static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
-        let runtime = Builder::new_multi_thread().thread_name("ashlar-async").enable_all().build();
+        let runtime = Builder::new_multi_thread()
+            .thread_name("ashlar-async")
+            .thread_stack_size(4 * STACK_BYTES)
+            .enable_all()
+            .build();
         runtime.expect("the process can start threads")
     });
     RUNTIME.handle()
@@ -17,6 +24,5 @@ pub(crate) fn handle() -> &'static Handle {
 
 /// Runs `work` with room for an expression nested to the limit, however small the caller's stack is.
 pub(crate) fn with_deep_stack<T>(work: impl FnOnce() -> T) -> T {
-    const NEEDED: usize = if cfg!(debug_assertions) { 16 << 20 } else { 1 << 20 };
-    stacker::maybe_grow(NEEDED, 4 * NEEDED, work)
+    stacker::maybe_grow(STACK_BYTES, 4 * STACK_BYTES, work)
 }

@@ -4,16 +4,21 @@ use std::fmt;
 use std::sync::{Arc, Weak};
 use std::time::Instant;
 
-use ashlar_dsl::{Context, GetAggregatesQuery};
+use ashlar_dsl::{Context, Filter, GetAggregatesQuery};
 use ashlar_kernel::{Budget, Halt, Stop};
 use parking_lot::Mutex;
 
+use crate::access::{Access, Grant};
 use crate::commit::{Draft, SILENT};
-use crate::cube::{Space, View};
-use crate::exec::{Execution, Limits};
-use crate::plan::Plan;
+use crate::cube::{CubeModel, Space, View};
+use crate::engine::Core;
+use crate::exec::{Contexts, Execution, Limits};
+use crate::expr::without_samples;
+use crate::plan::{BoundQuery, Plan};
 use crate::store::Snapshot;
-use crate::{Cells, Change, Decider, Engine, Error, Explanation, Result, Run, runtime};
+use crate::{
+    Cells, Change, Decider, Description, Engine, Error, Explanation, Result, Run, SetBy, description, names, runtime,
+};
 
 /// Runs queries under its own context values. Calls block, and are safe inside or outside a Tokio runtime.
 pub struct Session {
@@ -21,6 +26,14 @@ pub struct Session {
     context: Context,
     canceller: Canceller,
     reads: Reads,
+    access: Access,
+}
+
+/// A clone has the same context values, snapshot and restrictions, and a canceller of its own.
+impl Clone for Session {
+    fn clone(&self) -> Self {
+        Self { canceller: Canceller::default(), ..self.reading(self.reads.clone()) }
+    }
 }
 
 /// The snapshot that a session's queries read.
@@ -72,7 +85,13 @@ impl Drop for CancelOnDrop {
 
 impl Session {
     pub(crate) fn new(engine: Engine) -> Self {
-        Self { engine, context: Context::default(), canceller: Canceller::default(), reads: Reads::Latest }
+        Self {
+            engine,
+            context: Context::default(),
+            canceller: Canceller::default(),
+            reads: Reads::Latest,
+            access: Access::default(),
+        }
     }
 
     /// The engine.
@@ -90,6 +109,37 @@ impl Session {
         &mut self.context
     }
 
+    /// Holds this session to one of the model's roles from now on: its cubes, its facts and its ceilings.
+    pub fn assume_role(&mut self, name: &str) -> Result<()> {
+        let roles = &self.engine.core.roles;
+        let (_, grant) = &roles[names::find("role", name, roles.iter().map(|(name, _)| name.as_str()))?];
+        self.access.grant(grant.clone());
+        Ok(())
+    }
+
+    /// Hides from now on the facts that fail `filter`, as a role would, and makes the session's limits ceilings.
+    ///
+    /// Calls accumulate. A cube that the filter can't be applied to is forbidden.
+    pub fn restrict(&mut self, filter: impl Into<Filter>) {
+        self.access.grant(Arc::new(Grant::Filter(filter.into())));
+        self.access.ceilings.push((self.context, SetBy::Session));
+    }
+
+    /// Sets ceilings, which neither the session's context values nor a query's can pass from now on.
+    pub fn cap(&mut self, ceilings: Context) {
+        self.access.ceilings.push((ceilings, SetBy::Role));
+    }
+
+    /// Refuses from now on whatever would change something. The session still reads all that it could.
+    pub fn forbid_changes(&mut self) {
+        self.access.is_read_only = true;
+    }
+
+    /// The tables and cubes that this session may read, with their counts.
+    pub fn describe(&self) -> Result<Description> {
+        self.guarded(|| description::of(&self.snapshot(), &self.access, &self.core().unlimited()))
+    }
+
     /// A handle that stops this session's running queries.
     pub fn canceller(&self) -> Canceller {
         self.canceller.clone()
@@ -97,17 +147,25 @@ impl Session {
 
     /// Runs a query.
     pub fn execute(&self, query: &GetAggregatesQuery) -> Result<Cells> {
-        self.execute_until(query, &self.canceller.admit())
+        self.execute_until(query, &self.admit())
     }
 
     /// Runs a query without blocking, on any executor. Dropping the future cancels it.
     pub fn execute_async(&self, query: &GetAggregatesQuery) -> impl Future<Output = Result<Cells>> + Send + use<> {
-        let session = self.reading(self.reads.clone());
-        let (query, guard) = (query.clone(), CancelOnDrop(self.canceller.admit()));
+        let query = query.clone();
+        self.in_background(move |session, halt| session.execute_until(&query, halt))
+    }
+
+    /// Does `work` on another thread, and raises its flag if the future is dropped.
+    pub(crate) fn in_background<T: Send + 'static, W: FnOnce(&Self, &Halt) -> Result<T> + Send + 'static>(
+        &self,
+        work: W,
+    ) -> impl Future<Output = Result<T>> + Send + use<T, W> {
+        let (session, guard) = (self.reading(self.reads.clone()), CancelOnDrop(self.admit()));
         async move {
             let guard = guard;
             let halt = guard.0.clone();
-            let ended = runtime::handle().spawn_blocking(move || session.execute_until(&query, &halt)).await;
+            let ended = runtime::handle().spawn_blocking(move || work(&session, &halt)).await;
             ended.unwrap_or_else(|failure| match failure.try_into_panic() {
                 Ok(panic) => std::panic::resume_unwind(panic),
                 Err(_) => Err(Error::Cancelled),
@@ -117,14 +175,14 @@ impl Session {
 
     /// The retrievals that a query would make, each with an upper bound on its size. No limit applies.
     pub fn explain(&self, query: &GetAggregatesQuery) -> Result<Explanation> {
-        self.plan(query, &self.canceller.admit(), Limits::unenforced, |execution| execution.explain())
+        self.plan(query, &self.admit(), Limits::unenforced, |execution| execution.explain())
     }
 
     /// Runs a query for its plan. If it fails while running, that is in [`Explanation::run`], and the retrieval where
     /// it stopped is marked.
     pub fn explain_analyze(&self, query: &GetAggregatesQuery) -> Result<Explanation> {
         let start = Instant::now();
-        self.plan(query, &self.canceller.admit(), Limits::enforced, |execution| {
+        self.plan(query, &self.admit(), Limits::enforced, |execution| {
             let rows = execution.run().map(|cells| cells.row_count());
             let run = Some(Run { elapsed: start.elapsed(), rows });
             Ok(Explanation { run, ..execution.explain()? })
@@ -133,6 +191,7 @@ impl Session {
 
     /// A decision table, to call directly. It keeps the rules that this session sees now.
     pub fn decider(&self, decision: &str) -> Result<Decider> {
+        self.access.check_unrestricted("call a decision table")?;
         let snapshot = self.snapshot();
         let rules = &snapshot.catalog.rules;
         let decision = rules.decisions[rules.find(decision)?].clone();
@@ -164,7 +223,8 @@ impl Session {
 
     /// A session that sees what this one does with `changes` applied. No other sees them, and it can't commit.
     pub fn what_if(&self, changes: impl IntoIterator<Item = Change>) -> Result<Self> {
-        let (core, halt) = (&self.engine.core, self.canceller.admit());
+        self.access.check_unrestricted("use `what_if`")?;
+        let (core, halt) = (&self.engine.core, self.admit());
         let budget = Budget::unlimited(core.pool.clone(), Halt::clone(&halt));
         let mut draft = Draft::new(core, &self.snapshot(), &budget);
         core.counters.note(runtime::with_deep_stack(|| draft.apply(changes).and_then(|()| draft.check())))?;
@@ -172,10 +232,11 @@ impl Session {
     }
 
     fn write(&self, edit: impl FnOnce(&mut Draft) -> Result<()>) -> Result<u64> {
+        self.access.check_writable("commit or sync")?;
         if let Reads::Supposed(_) = self.reads {
             return Err(Error::Query("a `what_if` session can't commit".into()));
         }
-        let (core, halt) = (&self.engine.core, self.canceller.admit());
+        let (core, halt) = (&self.engine.core, self.admit());
         let _span = tracing::debug_span!("commit").entered();
         let version =
             core.counters.note(core.commit(&Budget::unlimited(core.pool.clone(), Halt::clone(&halt)), SILENT, edit))?;
@@ -184,10 +245,58 @@ impl Session {
     }
 
     fn reading(&self, reads: Reads) -> Self {
-        Self { engine: self.engine.clone(), context: self.context, canceller: self.canceller(), reads }
+        Self {
+            engine: self.engine.clone(),
+            context: self.context,
+            canceller: self.canceller(),
+            reads,
+            access: self.access.clone(),
+        }
     }
 
-    fn snapshot(&self) -> Arc<Snapshot> {
+    pub(crate) fn core(&self) -> &Core {
+        &self.engine.core
+    }
+
+    pub(crate) fn access(&self) -> &Access {
+        &self.access
+    }
+
+    /// Does `work` under a role, which ends with it.
+    pub(crate) fn as_role<T>(&mut self, name: &str, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        let before = self.access.clone();
+        let outcome = self.assume_role(name).and_then(|()| work(self));
+        self.access = before;
+        outcome
+    }
+
+    /// The flag of a new query.
+    pub(crate) fn admit(&self) -> Arc<Halt> {
+        self.canceller.admit()
+    }
+
+    /// The limits of a query that has `context` for its own, and reads `cubes`.
+    pub(crate) fn limits<'a>(&self, context: &Context, cubes: impl IntoIterator<Item = &'a CubeModel>) -> Limits {
+        let own = self
+            .access
+            .ceilings
+            .iter()
+            .any(|(_, set_by)| *set_by == SetBy::Session)
+            .then_some((&self.context, SetBy::Session));
+        Limits::resolve(&Contexts {
+            query: context,
+            session: &self.context,
+            cubes: cubes.into_iter().map(|cube| &cube.definition.context).collect(),
+            ceilings: self.access.ceilings.iter().map(|(context, set_by)| (context, *set_by)).chain(own).collect(),
+        })
+    }
+
+    /// Does work that binds users' expressions, and keeps hidden values out of its errors.
+    pub(crate) fn guarded<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        runtime::with_deep_stack(work).map_err(|it| if self.access.is_restricted() { without_samples(it) } else { it })
+    }
+
+    pub(crate) fn snapshot(&self) -> Arc<Snapshot> {
         match &self.reads {
             Reads::Latest => self.engine.core.head.snapshot(),
             Reads::Pinned(snapshot) | Reads::Supposed(snapshot) => snapshot.clone(),
@@ -203,20 +312,20 @@ impl Session {
         &self,
         query: &GetAggregatesQuery,
         halt: &Halt,
-        budget: impl Fn(&Limits, &Engine, Halt) -> Budget,
+        budget: impl Fn(&Limits, &Core, Halt) -> Budget,
         then: impl FnOnce(&mut Execution) -> Result<T>,
     ) -> Result<T> {
-        let snapshot = self.snapshot();
-        let cube = snapshot.catalog.cube(query.cube.as_deref())?;
+        let (core, snapshot) = (self.core(), self.snapshot());
+        let cubes = &snapshot.catalog.cubes;
+        let cube = &*cubes[self.access.cube_among(cubes, query.cube.as_deref())?];
         let _span = tracing::debug_span!("query", cube = cube.name(), version = snapshot.version).entered();
-        let limits = Limits::resolve(&query.context, &self.context, &cube.definition.context);
-        let budget = budget(&limits, &self.engine, halt.clone());
-        let view = View::new(cube, &snapshot, &budget);
-        let outcome = runtime::with_deep_stack(|| {
-            let mut space = Space::default();
-            let plan = Plan::new(query, &view, &mut space, &snapshot.catalog.language)?;
-            then(&mut Execution::new(&plan, &view, space, &limits, &self.engine)?)
+        let limits = self.limits(&query.context, [cube]);
+        let budget = budget(&limits, core, halt.clone());
+        let outcome = self.guarded(|| {
+            let (view, mut space) = (View::new(cube, &snapshot, &budget).under(&self.access)?, Space::default());
+            let plan = Plan::new(BoundQuery::bind(query, &view)?, &view, &mut space)?;
+            then(&mut Execution::new(&plan, &view, space, &limits, core)?)
         });
-        outcome.map_err(|error| limits.blame(error, &budget, &self.engine))
+        outcome.map_err(|error| limits.blame(error, &budget, core))
     }
 }

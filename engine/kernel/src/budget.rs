@@ -1,6 +1,7 @@
 //! What one query may spend: threads, time and memory. Every loop asks it between blocks whether to go on.
 
 use std::error::Error;
+use std::fmt;
 use std::mem::MaybeUninit;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
@@ -156,9 +157,16 @@ impl Drop for Reservation {
 }
 
 /// The threads, the deadline, the memory and the stop flag of one piece of work.
+#[derive(Clone)]
 pub struct Budget {
     pool: Arc<Pool>,
     account: Arc<Account>,
+}
+
+impl fmt::Debug for Budget {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Budget").field("halt", &self.account.halt).finish_non_exhaustive()
+    }
 }
 
 impl Budget {

@@ -6,10 +6,12 @@ use std::sync::Arc;
 use crate::PAGE_ROWS;
 use crate::block::{BLOCK_ROWS, bit, set_bits};
 
+type Page = Option<Arc<[u64; PAGE_ROWS / 64]>>;
+
 /// A set of rows. Copies share their pages, so removing one more row copies one page.
 #[derive(Debug, Clone, Default)]
 pub struct Removed {
-    pages: Vec<Option<Arc<[u64; PAGE_ROWS / 64]>>>,
+    pages: Vec<Page>,
     count: usize,
 }
 
@@ -73,6 +75,21 @@ impl Removed {
             }
         }
         Ok(())
+    }
+
+    /// All `len` rows of a page but those `kept`, which are numbered within their segment.
+    pub(crate) fn page_without(kept: &[u32], len: usize) -> Page {
+        let all = |word: usize| u64::MAX.checked_shr(64 - len.saturating_sub(64 * word).min(64) as u32).unwrap_or(0);
+        (kept.len() < len).then(|| {
+            let mut words: [u64; _] = std::array::from_fn(all);
+            kept.iter().for_each(|&row| words[row as usize % PAGE_ROWS / 64] &= !(1 << (row % 64)));
+            Arc::new(words)
+        })
+    }
+
+    pub(crate) fn of_pages(pages: Vec<Page>) -> Self {
+        let words = pages.iter().flatten().flat_map(|page| page.iter());
+        Self { count: words.map(|word| word.count_ones() as usize).sum(), pages }
     }
 
     /// The bits of one block, if any is set.

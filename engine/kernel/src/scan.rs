@@ -59,23 +59,43 @@ impl<'a> Scan<'a> {
 impl Part<'_> {
     /// The rows that pass the filter, in order.
     pub fn select(&self, budget: &Budget) -> Result<Vec<u32>, Stop> {
-        let morsels: Vec<_> = self.morsels().collect();
-        let pages = budget.map(morsels.len(), |index| {
-            let mut rows = Vec::new();
-            morsels[index].for_each_block(budget, |selection| {
-                selection.rows.for_each(|_, row| rows.push((selection.block * BLOCK_ROWS + row) as u32));
-                Ok(())
-            })?;
-            Ok(rows)
+        let pages = self.pages();
+        Ok(budget.map(pages.len(), |index| Ok(self.select_page(pages[index], budget)?.0))?.concat())
+    }
+
+    /// The pages in which the zones leave a row a chance.
+    pub fn pages(&self) -> Vec<usize> {
+        self.morsels().map(|morsel| morsel.rows.start / PAGE_ROWS).collect()
+    }
+
+    /// The rows of one page that pass the filter, in order, and how many rows were in the blocks that had to be read.
+    pub fn select_page(&self, page: usize, budget: &Budget) -> Result<(Vec<u32>, u64), Stop> {
+        let (Some(morsel), mut rows) = (self.morsel(page), Vec::new()) else { return Ok(Default::default()) };
+        let scanned = morsel.for_each_block(budget, |selection| {
+            rows.reserve(selection.len);
+            selection.rows.for_each(|_, row| rows.push((selection.block * BLOCK_ROWS + row) as u32));
+            Ok(())
         })?;
-        Ok(pages.concat())
+        Ok((rows, scanned))
+    }
+
+    /// The rows that are removed, or fail the filter.
+    pub fn left_out(&self, budget: &Budget) -> Result<Removed, Stop> {
+        let pages = budget.map(self.rows.div_ceil(PAGE_ROWS), |page| {
+            Ok(Removed::page_without(&self.select_page(page, budget)?.0, page_rows(page, self.rows).len()))
+        })?;
+        Ok(Removed::of_pages(pages))
     }
 
     fn morsels(&self) -> impl Iterator<Item = Morsel<'_>> {
-        (0..self.rows.div_ceil(PAGE_ROWS)).filter_map(|page| match self.filter.judge_page(page) {
+        (0..self.rows.div_ceil(PAGE_ROWS)).filter_map(|page| self.morsel(page))
+    }
+
+    fn morsel(&self, page: usize) -> Option<Morsel<'_>> {
+        match self.filter.judge_page(page) {
             Some(false) => None,
             verdict => Some(Morsel { part: self, rows: page_rows(page, self.rows), all_pass: verdict.is_some() }),
-        })
+        }
     }
 }
 
@@ -107,6 +127,9 @@ impl Morsel<'_> {
             budget.check()?;
             let (block_rows, removed) = (all.len(), removed.block(block));
             let gone = removed.map_or(0, |words| words.iter().map(|word| word.count_ones()).sum());
+            if gone as usize == block_rows {
+                continue;
+            }
             scanned += block_rows as u64;
             let (rows, len) = if verdict.is_some() && gone <= FEW_REMOVED {
                 spans.clear();

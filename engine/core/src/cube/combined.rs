@@ -55,7 +55,7 @@ impl MeasureTable {
 
     /// The column that holds a level's values, if any does.
     pub fn column_of(&self, level: Attribute) -> Option<Attribute> {
-        self.levels.iter().find(|(mapped, _)| *mapped == level).map(|&(_, column)| column)
+        self.levels.iter().find(|(mapped, _)| *mapped == level.level()).map(|&(_, column)| column)
     }
 }
 
@@ -138,11 +138,6 @@ impl<'a> View<'a> {
     /// The view of one part of a combined cube, or for `None` this one.
     pub fn part(&self, part: Option<usize>) -> &Self {
         part.map_or(self, |part| &self.part_views[part])
-    }
-
-    /// The view of one of this cube's measure tables.
-    pub fn measure_table(&self, index: usize) -> Self {
-        View::new(&self.cube.measure_tables[index].cube, self.snapshot, self.budget)
     }
 
     /// The cubes with facts that have a level, each with the level as it has it: this one, or one part, or all that do.

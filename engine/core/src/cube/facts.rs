@@ -1,5 +1,6 @@
 //! The retrieval of facts: keys, conditions and aggregates in, and states that can still be merged out.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
@@ -73,6 +74,15 @@ impl View<'_> {
 
     /// The codes that `key` can have, given those that the filter leaves in the levels of its hierarchy.
     fn digit(&self, key: Attribute, bounds: &[(Attribute, Zone)]) -> Result<Digit> {
+        if let Attribute::Values { .. } = key {
+            let (members, level) = (self.codes_left(key.level(), bounds)?, self.level(key.level())?);
+            let codes = level.by_value()?.codes.get(members.start as usize..members.end as usize).unwrap_or_default();
+            return Ok(Digit::from(codes.iter().min().map_or(0, |&it| it)..=codes.iter().max().map_or(0, |&it| it)));
+        }
+        self.codes_left(key, bounds).map(|codes| Digit::from(codes.start..=codes.end.saturating_sub(1)))
+    }
+
+    fn codes_left(&self, key: Attribute, bounds: &[(Attribute, Zone)]) -> Result<Range<u32>> {
         let mut codes = 0..self.dictionary(key)?.len() as u32;
         for &(level, zone) in bounds.iter().filter(|(level, zone)| level.is_beside(key) && !zone.is_empty()) {
             let mut left = zone.min as u32..zone.max as u32 + 1;
@@ -85,7 +95,7 @@ impl View<'_> {
             }
             codes = codes.start.max(left.start)..codes.end.min(left.end);
         }
-        Ok(Digit::from(codes.start..=codes.end.saturating_sub(1)))
+        Ok(codes)
     }
 }
 

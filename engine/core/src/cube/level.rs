@@ -10,6 +10,7 @@ use super::coding::Coded;
 use super::model::Path;
 use super::{Members, select};
 use crate::Result;
+use crate::store::values::intern;
 
 /// A level over all parts of a table.
 pub(super) struct Level {
@@ -19,6 +20,14 @@ pub(super) struct Level {
     stored: OnceLock<Vec<u32>>,
     /// Those that some live row has.
     pub live: OnceLock<Arc<Vec<u32>>>,
+    by_value: OnceLock<ByValue>,
+}
+
+/// A level's bare values, as the top level of a hierarchy of their own. They are in no order.
+pub(super) struct ByValue {
+    pub level: Arc<Level>,
+    /// The code there of each member here. Where no value repeats, that is the same code.
+    pub codes: Vec<u32>,
 }
 
 pub(super) struct LevelPart {
@@ -76,7 +85,22 @@ impl Level {
     }
 
     fn new(members: Arc<Members>, parts: Vec<LevelPart>) -> Self {
-        Self { members, parts, stored: OnceLock::new(), live: OnceLock::new() }
+        Self { members, parts, stored: OnceLock::new(), live: OnceLock::new(), by_value: OnceLock::new() }
+    }
+
+    pub fn by_value(&self) -> Result<&ByValue> {
+        if let Some(known) = self.by_value.get() {
+            return Ok(known);
+        }
+        let (mut codes, values) = intern(&[&self.members.values], self.members.values.data_type())?;
+        let (codes, repeats) = (codes.remove(0), values.len() < self.members.len());
+        let part = |part: &LevelPart| {
+            let merged = || part.map.as_ref().map_or_else(|| codes.clone(), |map| select(&codes, map));
+            LevelPart { coded: part.coded.clone(), map: if repeats { Some(merged()) } else { part.map.clone() } }
+        };
+        let members = Arc::new(Members { parents: vec![0; values.len()], values, sort_keys: None });
+        let level = Arc::new(Self::new(members, self.parts.iter().map(part).collect()));
+        Ok(self.by_value.get_or_init(|| ByValue { level, codes }))
     }
 
     /// The codes, in order, that some stored row has.

@@ -1,8 +1,9 @@
-//! Finds the rows that a delete or an update is about.
+//! Finds the rows that a delete, an update or a scan is about.
 
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
+use ashlar_kernel::Predicate;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::expr::InList;
 use datafusion::logical_expr::{BinaryExpr, Expr, Operator};
@@ -10,7 +11,7 @@ use datafusion::logical_expr::{BinaryExpr, Expr, Operator};
 use super::model::FACTS;
 use super::{Attribute, Condition, View};
 use crate::Result;
-use crate::store::KeyFinder;
+use crate::store::{KeyFinder, Part};
 
 impl View<'_> {
     /// The part and the place, in order, of each live fact that passes `conditions`.
@@ -23,12 +24,17 @@ impl View<'_> {
             rows.dedup();
             return Ok(rows);
         }
-        let (filters, mut rows) =
-            (self.lower_all(conditions.iter().map(|condition| &condition.test))?.predicates, Vec::new());
-        for ((part, filter), index) in table.parts.iter().zip(filters).zip(0..) {
+        let mut rows = Vec::new();
+        for ((part, filter), index) in self.filtered_parts(conditions)?.into_iter().zip(0..) {
             rows.extend(part.select(filter, self.budget)?.into_iter().map(|row| (index, row)));
         }
         Ok(rows)
+    }
+
+    /// Each part of the facts, with the kernel's test for `conditions`.
+    pub fn filtered_parts(&self, conditions: &[Arc<Condition>]) -> Result<Vec<(Part, Predicate)>> {
+        let filters = self.lower_all(conditions.iter().map(|condition| &condition.test))?.predicates;
+        Ok(self.parts(FACTS).cloned().zip(filters).collect())
     }
 
     /// If the conditions only spell out keys, an array for each key column. Rows are clustered by their levels, so

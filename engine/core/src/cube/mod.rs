@@ -19,6 +19,7 @@ mod model;
 mod order;
 mod points;
 mod recipe;
+mod restrict;
 mod rollup;
 mod scope;
 mod space;

@@ -81,6 +81,11 @@ pub(crate) enum Attribute {
         source: usize,
         column: usize,
     },
+    /// A level's values, whatever their parents, as SQL groups by them. It is a hierarchy of its own.
+    Values {
+        hierarchy: usize,
+        depth: usize,
+    },
 }
 
 /// How to find each fact's member of a level: a value, under a member of the level above.
@@ -103,8 +108,18 @@ impl Attribute {
     pub fn parent(self) -> Option<Self> {
         match self {
             Self::Level { hierarchy, depth } => Some(Self::Level { hierarchy, depth: depth.checked_sub(1)? }),
-            Self::Column { .. } => None,
+            _ => None,
         }
+    }
+
+    /// A level's bare values.
+    pub fn values(self) -> Self {
+        if let Self::Level { hierarchy, depth } = self { Self::Values { hierarchy, depth } } else { self }
+    }
+
+    /// The inverse.
+    pub fn level(self) -> Self {
+        if let Self::Values { hierarchy, depth } = self { Self::Level { hierarchy, depth } } else { self }
     }
 
     /// The levels from the top of its hierarchy down to itself.
@@ -348,9 +363,19 @@ impl CubeModel {
     pub fn field(&self, attribute: Attribute) -> FieldRef {
         let field = match attribute {
             Attribute::Column { source, column } => self.sources[source].schema.columns.field(column).clone(),
-            Attribute::Level { hierarchy, depth } => self.hierarchies[hierarchy].fields[depth].clone(),
+            Attribute::Level { hierarchy, depth } | Attribute::Values { hierarchy, depth } => {
+                self.hierarchies[hierarchy].fields[depth].clone()
+            }
         };
         Arc::new(field.with_name(self.full_name(attribute)))
+    }
+
+    /// The facts' own column, if the attribute is a level that is just that. Its values are then read without codes.
+    pub fn stored_as(&self, attribute: Attribute) -> Attribute {
+        let path =
+            self.hierarchy_of(attribute).filter(|_| self.parts.is_empty()).map(|it| &it.paths[attribute.depth()]);
+        let column = path.and_then(|path| path.value.as_input().copied());
+        column.filter(|it| matches!(it, Attribute::Column { source: FACTS, .. })).unwrap_or(attribute)
     }
 
     /// The expression that is just this attribute.
@@ -360,7 +385,9 @@ impl CubeModel {
 
     pub(super) fn path(&self, attribute: Attribute) -> Result<Arc<Path>> {
         let slot = match attribute {
-            Attribute::Level { hierarchy, depth } => return Ok(self.hierarchies[hierarchy].paths[depth].clone()),
+            Attribute::Level { hierarchy, depth } | Attribute::Values { hierarchy, depth } => {
+                return Ok(self.hierarchies[hierarchy].paths[depth].clone());
+            }
             Attribute::Column { source, column } => &self.sources[source].paths[column],
         };
         if let Some(path) = slot.get() {

@@ -12,6 +12,7 @@ use ashlar_kernel::{Column, Digit, Distinct, Key, Scan};
 use super::coding::Coded;
 use super::level::Level;
 use super::model::{FACTS, Path};
+use super::view::Extent;
 use super::{Members, View, select};
 use crate::Result;
 use crate::store::values::pick;
@@ -29,7 +30,7 @@ impl View<'_> {
     /// Whether removed rows of `source` could have a say in the order of a path's members.
     pub(super) fn may_reorder(&self, source: usize, path: &Path) -> bool {
         // A rollup scans a table of one part alone, and keeps its cells under the segment's own codes.
-        let is_whole_table = source != FACTS || self.facts_table == self.cube.facts().table;
+        let is_whole_table = source != FACTS || !matches!(self.extent, Extent::OnePart);
         let mut paths = std::iter::successors(Some(path), |path| path.parent.as_deref());
         is_whole_table
             && paths.any(|path| path.sort_by.is_some() && self.cube.join_before(source, path).is_none())

@@ -17,10 +17,18 @@ use crate::{Error, Result};
 /// What a restricted view may see.
 pub(super) struct Restriction {
     pub conditions: Vec<Arc<Condition>>,
-    /// Names the filters, for as long as a session or the model has them.
-    grants: Vec<Stamp>,
+    key: Key,
     /// Why it has no facts, if the filters can't be applied to it.
     refusal: Option<Error>,
+}
+
+/// What the visible facts are cached under.
+#[derive(Clone)]
+struct Key {
+    /// The cube that was asked for, and the way from there to these rows.
+    route: String,
+    /// Names the filters, for as long as a session or the model has them.
+    grants: Vec<Stamp>,
 }
 
 impl View<'_> {
@@ -30,10 +38,13 @@ impl View<'_> {
             return Ok(self);
         }
         let (name, language) = (self.cube.name(), &self.snapshot.catalog.language);
-        let grants: Vec<Stamp> = access.grants.iter().map(Stamp::from).collect();
+        let key = Key {
+            route: format!("facts under a filter on {name:?}"),
+            grants: access.grants.iter().map(Stamp::from).collect(),
+        };
         let restrict = |view: Self| {
             let conditions = access.conditions(name, view.cube, language);
-            view.restricted(conditions.map_err(|cause| crate::expr::without_samples(cause).to_string()), &grants)
+            view.restricted(conditions.map_err(|cause| crate::expr::without_samples(cause).to_string()), &key)
         };
         if self.part_views.is_empty() {
             let view = restrict(self)?;
@@ -41,7 +52,7 @@ impl View<'_> {
         }
         self.part_views = std::mem::take(&mut self.part_views).into_iter().map(restrict).collect::<Result<_>>()?;
         self.part_views.iter().map(Self::check_allowed).reduce(Result::or).transpose()?;
-        self.extent = Extent::Restricted(Arc::new(Restriction { conditions: Vec::new(), grants, refusal: None }));
+        self.extent = Extent::Restricted(Arc::new(Restriction { conditions: Vec::new(), key, refusal: None }));
         Ok(self)
     }
 
@@ -65,45 +76,42 @@ impl View<'_> {
         let Extent::Restricted(restriction) = &self.extent else { return Ok(view) };
         let translate = |it: &Arc<Condition>| it.translated(|level| table.column_of(level)).map(Arc::new);
         let conditions = restriction.conditions.iter().map(translate).collect::<Option<_>>();
-        // Two cubes may share the table, and give one role different filters.
-        let grants = [&restriction.grants[..], &[Stamp::from(&table.identity)]].concat();
-        let view = view.restricted(conditions.ok_or_else(|| "it doesn't map every level there".into()), &grants)?;
+        let view =
+            view.restricted(conditions.ok_or_else(|| "it doesn't map every level there".into()), &restriction.key)?;
         self.check_allowed().and(view.check_allowed()).map(|()| view)
     }
 
-    fn restricted(self, conditions: Result<Vec<Arc<Condition>>, String>, grants: &[Stamp]) -> Result<Self> {
+    fn restricted(self, conditions: Result<Vec<Arc<Condition>>, String>, within: &Key) -> Result<Self> {
         let name = self.cube.name();
+        let key = Key { route: format!("{} in {name:?}", within.route), ..within.clone() };
         let (facts, conditions, refusal) = match conditions {
             Ok(conditions) if conditions.is_empty() => (self.table(FACTS).clone(), conditions, None),
-            Ok(conditions) => (self.visible(&conditions, grants)?, conditions, None),
+            Ok(conditions) => (self.visible(&conditions, &key)?, conditions, None),
             Err(cause) => {
                 let refusal = format!("this session may not read `{name}`, since its filter can't be applied: {cause}");
                 let none = TableState::empty(self.table(FACTS).schema.clone());
                 (Arc::new(none), Vec::new(), Some(Error::Forbidden(refusal)))
             }
         };
-        let extent = Extent::Restricted(Arc::new(Restriction { conditions, grants: grants.into(), refusal }));
+        let extent = Extent::Restricted(Arc::new(Restriction { conditions, key, refusal }));
         Ok(self.of_facts(facts, extent))
     }
 
     /// The facts that pass `conditions`. They are kept until the rows, the rules or the joined tables change.
-    fn visible(&self, conditions: &[Arc<Condition>], grants: &[Stamp]) -> Result<Arc<TableState>> {
+    fn visible(&self, conditions: &[Arc<Condition>], Key { route, grants }: &Key) -> Result<Arc<TableState>> {
         let table = self.table(FACTS);
-        let tests: Vec<_> = conditions.iter().map(|condition| &condition.test).collect();
         // With `now()` in it, a filter holds for one query only.
-        let moment = tests.iter().any(|test| !test.is_steady).then(|| Arc::new(()));
+        let moment = conditions.iter().any(|it| !it.test.is_steady).then(|| Arc::new(()));
         let joins = (1..self.cube.sources.len()).map(|join| Stamp::from(self.table(join)));
         let mut reads: Vec<_> = joins.chain(moment.iter().map(Stamp::from)).chain(grants.iter().cloned()).collect();
         reads.push(Stamp::from(&self.snapshot.catalog));
-        let texts: Vec<_> = conditions.iter().map(|condition| &condition.text).collect();
-        let name = format!("facts of the cube `{}` under {texts:?}", self.cube.name());
 
-        table.cache.get_or_build(&name, &reads, self.budget, || {
+        table.cache.get_or_build(route, &reads, self.budget, || {
             let mut visible = table.fork();
             visible.parts.clear();
             for (part, filter) in self.filtered_parts(conditions)? {
                 let reads = [&reads[..], &[Stamp::from(&part.removed)]].concat();
-                let removed = part.segment.cache.get_or_build(&name, &reads, self.budget, || -> Result<Removed> {
+                let removed = part.segment.cache.get_or_build(route, &reads, self.budget, || -> Result<Removed> {
                     Ok(ashlar_kernel::Part { filter, ..part.to_scan(Vec::new()) }.left_out(self.budget)?)
                 })?;
                 visible.parts.extend(Some(Part { removed, ..part }).filter(|part| part.live_rows() > 0));

@@ -14,12 +14,13 @@ use super::facts::{FactsRequest, ScanPlan};
 use super::level::Level;
 use super::model::FACTS;
 use super::recipe::Recipe;
+use super::view::Extent;
 use super::{Attribute, Condition, Facts, View};
 use crate::Result;
 use crate::expr::{Aggregate, Native};
 use crate::rules::used_by;
 use crate::store::values::pick;
-use crate::store::{Part, Snapshot, is_about_rows, wait_for};
+use crate::store::{Part, is_about_rows, wait_for};
 
 pub(crate) struct Rollup {
     pub keys: Vec<Attribute>,
@@ -124,7 +125,9 @@ impl View<'_> {
 
     fn best_rollup(&self, request: &FactsRequest) -> Result<Option<(&Rollup, CellsByPart)>> {
         let mut usable = Vec::new();
-        for (index, rollup) in self.cube.rollups.iter().enumerate().filter(|(_, rollup)| rollup.covers(request)) {
+        for (index, rollup) in
+            self.cube.rollups.iter().enumerate().filter(|(_, rollup)| self.has_all_facts() && rollup.covers(request))
+        {
             usable.extend(self.cells(index)?.filter(|parts| !parts.is_empty()).map(|parts| (rollup, parts)));
         }
         Ok(usable
@@ -160,11 +163,9 @@ impl View<'_> {
     /// Scans one part: all of it, or only the cells in which its rows differ from those that `stale` was made from.
     fn scan_cells(&self, rollup: &Rollup, part: &Part, stale: Option<&Cells>) -> Result<Option<Arc<Cells>>> {
         // In a table of this part alone, the codes are the segment's own. The cells outlive the query and its memory.
-        let (mut snapshot, budget) = (Snapshot::clone(self.snapshot), self.budget.unmetered());
-        let mut alone = self.table(FACTS).fork();
+        let (mut alone, budget) = (self.table(FACTS).fork(), self.budget.unmetered());
         alone.parts = vec![part.clone()];
-        snapshot.tables.push(Arc::new(alone));
-        let view = View { facts_table: snapshot.tables.len() - 1, ..View::new(self.cube, &snapshot, &budget) };
+        let view = View::new(self.cube, self.snapshot, &budget).of_facts(Arc::new(alone), Extent::OnePart);
 
         let mut touched = Vec::new();
         if let Some(stale) = stale {

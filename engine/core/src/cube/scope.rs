@@ -117,7 +117,7 @@ impl CubeModel {
     pub(super) fn column(&self, name: &str) -> Result<(usize, usize)> {
         match self.resolve(name, Prefer::OnlyColumns)? {
             Attribute::Column { source, column } => Ok((source, column)),
-            Attribute::Level { .. } => unreachable!("only columns were asked for"),
+            _ => unreachable!("only columns were asked for"),
         }
     }
 
@@ -147,9 +147,20 @@ impl CubeModel {
     pub fn display_name(&self, attribute: Attribute) -> String {
         let (_, bare) = self.name_parts(attribute);
         match self.resolve(bare, Prefer::Levels) {
-            Ok(found) if found == attribute => bare.into(),
+            Ok(found) if found == attribute.level() => bare.into(),
             _ => self.qualified_name(attribute),
         }
+    }
+
+    /// Each level, and then each column that a bare name reaches, with that name.
+    pub fn named_attributes(&self) -> impl Iterator<Item = (String, Attribute)> {
+        let levels = self.hierarchies.iter().flat_map(HierarchyModel::attributes);
+        let columns = self.sources.iter().enumerate().flat_map(|(source, it)| {
+            (0..it.schema.columns.fields().len()).map(move |column| Attribute::Column { source, column })
+        });
+        let is_reached =
+            |&it: &Attribute| self.resolve(self.name_parts(it).1, Prefer::Levels).is_ok_and(|found| found == it);
+        levels.chain(columns.filter(is_reached)).map(|attribute| (self.display_name(attribute), attribute))
     }
 
     fn qualified_name(&self, attribute: Attribute) -> String {
@@ -160,7 +171,7 @@ impl CubeModel {
     /// A name that no other attribute has.
     pub(super) fn full_name(&self, attribute: Attribute) -> String {
         match attribute {
-            Attribute::Level { hierarchy, .. } => {
+            Attribute::Level { hierarchy, .. } | Attribute::Values { hierarchy, .. } => {
                 format!("{}.{}", self.hierarchies[hierarchy].dimension, self.qualified_name(attribute))
             }
             Attribute::Column { .. } => self.qualified_name(attribute),
@@ -169,7 +180,7 @@ impl CubeModel {
 
     fn name_parts(&self, attribute: Attribute) -> (&str, &str) {
         match attribute {
-            Attribute::Level { hierarchy, depth } => {
+            Attribute::Level { hierarchy, depth } | Attribute::Values { hierarchy, depth } => {
                 (&self.hierarchies[hierarchy].name, &self.hierarchies[hierarchy].definition.levels[depth].name)
             }
             Attribute::Column { source, column } => {

@@ -22,11 +22,12 @@ impl<'a> View<'a> {
     }
 
     /// Elsewhere, the codes in order of the paths in the facts, or in the joined table that all the levels come from.
+    /// A role has only those in its facts.
     pub(super) fn listed_members(&self, level: Attribute, part: Option<usize>) -> Result<Vec<u32>> {
         let mut codes = Vec::new();
         for (view, own) in self.holders(level, part) {
             let mut listed = view.members(own)?.to_vec();
-            if let Some(source) = view.cube.only_join_of(own) {
+            if let Some(source) = view.cube.only_join_of(own).filter(|_| !view.is_restricted()) {
                 let joined = view.level_of(source, &*view.cube.path(own)?)?;
                 if Arc::ptr_eq(&joined.members, &view.dictionary(own)?) {
                     listed.extend(view.live_codes(source, &joined)?);

@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 
 use super::level::Level;
 use super::model::{FACTS, Path};
+use super::restrict::Restriction;
 use super::{Attribute, CubeModel, Members};
 use crate::store::values::pick;
 use crate::store::{Part, Snapshot, Stamp, TableState, is_about_rows};
@@ -18,12 +19,22 @@ pub(crate) struct View<'a> {
     pub cube: &'a CubeModel,
     pub snapshot: &'a Snapshot,
     pub budget: &'a Budget,
-    /// The place of the facts in the snapshot.
-    pub(super) facts_table: usize,
+    /// `None` in a combined cube.
+    facts: Option<Arc<TableState>>,
+    pub(super) extent: Extent,
     /// In a combined cube, a view of each part.
     pub(super) part_views: Vec<View<'a>>,
     /// The levels met so far, by source and path, whether or not the table's cache would keep them.
     pub(super) levels: Mutex<HashMap<(usize, String), Arc<Level>>>,
+}
+
+/// Which of its table's rows a view has for facts.
+#[derive(Clone)]
+pub(super) enum Extent {
+    Whole,
+    /// Those of one part, under the codes of its own segment.
+    OnePart,
+    Restricted(Arc<Restriction>),
 }
 
 impl<'a> View<'a> {
@@ -32,7 +43,8 @@ impl<'a> View<'a> {
             cube,
             snapshot,
             budget,
-            facts_table: cube.sources.first().map_or(0, |facts| facts.table),
+            facts: cube.sources.first().map(|facts| snapshot.tables[facts.table].clone()),
+            extent: Extent::Whole,
             levels: Mutex::default(),
             part_views: cube.parts.iter().map(|part| View::new(&part.cube, snapshot, budget)).collect(),
         }
@@ -44,8 +56,20 @@ impl<'a> View<'a> {
             budget,
             levels: Mutex::new(self.levels.lock().clone()),
             part_views: self.part_views.iter().map(|part| part.with_budget(budget)).collect(),
+            facts: self.facts.clone(),
+            extent: self.extent.clone(),
             ..*self
         }
+    }
+
+    /// The same cube over other facts.
+    pub(super) fn of_facts(&self, facts: Arc<TableState>, extent: Extent) -> Self {
+        Self { facts: Some(facts), extent, ..Self::new(self.cube, self.snapshot, self.budget) }
+    }
+
+    /// Whether it has every fact of its table.
+    pub(super) fn has_all_facts(&self) -> bool {
+        Arc::ptr_eq(self.table(FACTS), &self.snapshot.tables[self.cube.facts().table])
     }
 
     /// Codes every level and builds every rollup now, rather than in the first query.
@@ -80,7 +104,7 @@ impl<'a> View<'a> {
     /// What the codes of a level stand for. Some of these members may have no facts.
     pub fn dictionary(&self, attribute: Attribute) -> Result<Arc<Members>> {
         // After a joined table changes, this spares coding the facts for a level that is only shown above another.
-        if self.part_views.is_empty() && self.parts(FACTS).next().is_some() {
+        if self.part_views.is_empty() && attribute == attribute.level() && self.parts(FACTS).next().is_some() {
             let path = self.cube.path(attribute)?;
             if let Some(join) = self.cube.join_before(FACTS, &path) {
                 return Ok(self.level_of(join, &path)?.members.clone());
@@ -115,9 +139,15 @@ impl<'a> View<'a> {
         Ok(Scan::of(parts, vec![digit]).run(self.budget)?.codes(0, self.budget)?)
     }
 
-    /// A level's name and its stored count of members, which includes those whose rows have only just been removed.
+    /// A level's stored count of members. Unless the view is restricted, those whose rows are only just removed count.
+    pub fn member_count(&self, attribute: Attribute) -> Result<u64> {
+        Ok(if self.is_restricted() { self.members(attribute)?.len() } else { self.level(attribute)?.stored().len() }
+            as u64)
+    }
+
+    /// The same, with the level's name.
     pub fn size(&self, attribute: Attribute) -> Result<LevelSize> {
-        Ok(LevelSize { name: self.cube.display_name(attribute), members: self.level(attribute)?.stored().len() as u64 })
+        Ok(LevelSize { name: self.cube.display_name(attribute), members: Some(self.member_count(attribute)?) })
     }
 
     /// Whether a stored fact has a member of `key` whose value in `level`, at or above it, is null.
@@ -165,17 +195,23 @@ impl<'a> View<'a> {
         pick(&values, self.ancestors(from, &all, to)?)
     }
 
-    pub(super) fn table(&self, source: usize) -> &'a Arc<TableState> {
-        &self.snapshot.tables[if source == FACTS { self.facts_table } else { self.cube.sources[source].table }]
+    pub(super) fn table(&self, source: usize) -> &Arc<TableState> {
+        self.facts
+            .as_ref()
+            .filter(|_| source == FACTS)
+            .unwrap_or_else(|| &self.snapshot.tables[self.cube.sources[source].table])
     }
 
     /// The parts of a source. A joined table's last part is the row of nulls that facts without a match get.
-    pub(super) fn parts(&self, source: usize) -> impl Iterator<Item = &'a Part> + Clone + use<'a> {
+    pub(super) fn parts(&self, source: usize) -> impl Iterator<Item = &Part> + Clone {
         let table = self.table(source);
         table.parts.iter().chain((source != FACTS).then_some(&table.schema.missing))
     }
 
     pub(super) fn level(&self, attribute: Attribute) -> Result<Arc<Level>> {
+        if let Attribute::Values { .. } = attribute {
+            return Ok(self.level(attribute.level())?.by_value()?.level.clone());
+        }
         if self.part_views.is_empty() {
             return self.level_of(FACTS, &*self.cube.path(attribute)?);
         }

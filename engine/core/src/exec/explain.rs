@@ -5,12 +5,9 @@ use std::sync::Arc;
 use super::limits::Room;
 use super::{Execution, request};
 use crate::cube::{Attribute, View};
-use crate::plan::{Origin, Scan, Step};
+use crate::plan::{Origin, Scan, Shown, Step};
 use crate::render::Count;
-use crate::{
-    Error, Explanation, LevelSize, LocationLimit, Outcome, PlannedRetrieval, Result, RetrievalKind,
-    RetrievalResultSizeError,
-};
+use crate::{Error, Explanation, LevelSize, LocationLimit, Outcome, PlannedRetrieval, Result, RetrievalKind};
 
 impl Execution<'_> {
     pub fn explain(&self) -> Result<Explanation> {
@@ -30,7 +27,8 @@ impl Execution<'_> {
     }
 
     /// The error for a retrieval that has more locations than it has room for.
-    pub(super) fn too_large(&self, number: usize, Room { limit, max, set_by, .. }: Room) -> Result<Error> {
+    pub(super) fn too_large(&self, number: usize, room: Room) -> Result<Error> {
+        let limit = room.limit;
         self.unstopped(|view| {
             let (bounds, query) = (self.bounds(view)?, &self.plan.query);
             let PlannedRetrieval { kind, levels, measures, at_most, .. } = self.describe(number, &bounds, view)?;
@@ -64,18 +62,10 @@ impl Execution<'_> {
                     .push("narrow the filter; `top` and `having` don't help, since they come after the count".into()),
                 false => advice.push("narrow the filter".into()),
             }
-            let all = bounds.iter().fold(0u64, |sum, &bound| sum.saturating_add(bound));
+            let all = bounds.iter().fold(self.spent, |sum, &bound| sum.saturating_add(bound));
             let enough = if limit == LocationLimit::Intermediate { at_most } else { all };
             advice.push(format!("raise `{limit}_limit`; this needs at most {}", Count(enough)));
-            Ok(Error::RetrievalResultSize(Box::new(RetrievalResultSizeError {
-                limit,
-                max,
-                set_by,
-                kind,
-                levels,
-                measures,
-                advice,
-            })))
+            Ok(room.exceeded(kind, levels, measures, advice))
         })
     }
 
@@ -92,7 +82,7 @@ impl Execution<'_> {
     /// Why a retrieval may be larger than the result.
     fn why(&self, number: usize, bounds: &[u64]) -> Option<String> {
         let retrieval = &self.plan.retrievals[number];
-        let size = |&(_, rows): &(usize, usize)| match self.outcomes[rows] {
+        let size = |&Shown { retrieval: rows, .. }: &Shown| match self.outcomes[rows] {
             Outcome::Done { locations, .. } => locations,
             _ => bounds[rows],
         };
@@ -134,7 +124,7 @@ impl Execution<'_> {
 
     /// Runs `work` on the same cube and snapshot. If the query's budget has been stopped, it gets a new one.
     fn unstopped<T>(&self, work: impl FnOnce(&View) -> Result<T>) -> Result<T> {
-        let fresh = self.engine.core.unlimited();
+        let fresh = self.core.unlimited();
         work(&self.view.with_budget(if self.view.budget.check().is_ok() { self.view.budget } else { &fresh }))
     }
 
@@ -168,7 +158,7 @@ impl Execution<'_> {
             &self.plan.retrievals[number].step
         {
             for (size, &column) in sizes.iter_mut().zip(&own.keys) {
-                size.members = view.part(*part).measure_table(*table).size(column)?.members;
+                size.members = view.part(*part).measure_table(*table)?.size(column)?.members;
             }
         }
         Ok(sizes)
@@ -187,8 +177,8 @@ impl Execution<'_> {
     /// An upper bound on each retrieval's locations, from stored counts.
     fn bounds(&self, view: &View) -> Result<Vec<u64>> {
         let product = |view: &View, keys: &mut dyn Iterator<Item = &Attribute>| {
-            keys.map(|&key| view.size(key))
-                .try_fold(1u64, |product, size| size.map(|it| product.saturating_mul(it.members)))
+            keys.map(|&key| view.member_count(key))
+                .try_fold(1u64, |product, count| count.map(|it| product.saturating_mul(it)))
         };
         let mut bounds = vec![0u64; self.plan.retrievals.len()];
         for &number in &self.plan.order {
@@ -197,7 +187,7 @@ impl Execution<'_> {
             bounds[number] = match &retrieval.step {
                 _ if frame.keys.is_empty() => 1,
                 Step::Scan(Scan { origin, own, .. }) => {
-                    let table = origin.table.map(|table| view.part(origin.part).measure_table(table));
+                    let table = origin.table.map(|table| view.part(origin.part).measure_table(table)).transpose()?;
                     let view = table.as_ref().unwrap_or(view.part(origin.part));
                     product(view, &mut own.keys.iter())?.min(view.fact_count())
                 }

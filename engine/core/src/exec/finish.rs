@@ -18,7 +18,7 @@ use crate::store::values::{from_lane, null_buffer, pick, to_lane};
 use crate::{Cells, Result, Stats};
 
 /// The rows of one grouping, in member order.
-pub(super) struct Rows {
+pub(crate) struct Rows {
     pub len: usize,
     pub keys: Vec<Attribute>,
     pub codes: Vec<Vec<u32>>,
@@ -86,7 +86,8 @@ pub(super) fn cells(query: &BoundQuery, groupings: Vec<Rows>, view: &View, stats
         memory.grow(len * 8 * (axis.level.depth() + 1))?;
         let first = columns.len();
         for level in axis.level.path() {
-            columns.push(level_column(&axis, level, view)?);
+            let may_be_null = !axis.lengths.is_empty() || view.reaches_null(axis.level, level)?;
+            columns.push(level_column(level, len, axis.codes_in(level, view)?, may_be_null, view)?);
         }
         hierarchies.push(first..columns.len());
         let levels = axis.level.path().map(|level| view.dictionary(level)).collect::<Result<Vec<_>>>()?;
@@ -183,10 +184,24 @@ fn grouping(axes: &[Axis], len: usize) -> ArrayRef {
     Arc::new(Int64Array::from(bits))
 }
 
-fn level_column(axis: &Axis, level: Attribute, view: &View) -> Result<ArrayRef> {
-    let (values, code, len) = (view.dictionary(level)?.values.clone(), axis.codes_in(level, view)?, axis.codes.len());
-    let mut valid = Vec::new();
-    if !axis.lengths.is_empty() || view.reaches_null(axis.level, level)? {
+/// The values of a level or a column, in rows that are grouped by it: by its path, or else by its bare values.
+pub(super) fn key_column(rows: &Rows, level: Attribute, view: &View) -> Result<ArrayRef> {
+    let own = |level: Attribute| Some((rows.keys.iter().position(|key| key.decides(level))?, level));
+    let (key, level) = own(level).or_else(|| own(level.values())).expect("the rows are grouped by it");
+    let (codes, climb) = (&rows.codes[key], view.climber(rows.keys[key], level, rows.len)?);
+    level_column(level, rows.len, |row| climb(codes[row]), view.reaches_null(rows.keys[key], level)?, view)
+}
+
+/// The values of `len` members of a level, given each one's code or `TOTAL`.
+fn level_column(
+    level: Attribute,
+    len: usize,
+    code: impl Fn(usize) -> u32 + Sync,
+    may_be_null: bool,
+    view: &View,
+) -> Result<ArrayRef> {
+    let (values, mut valid) = (view.dictionary(level)?.values.clone(), Vec::new());
+    if may_be_null {
         let nulls = values.nulls();
         let is_valid = |code: u32| code != TOTAL && nulls.is_none_or(|nulls| nulls.is_valid(code as usize));
         valid = view.budget.tabulate(len, |row| is_valid(code(row)))?;
@@ -199,10 +214,12 @@ fn level_column(axis: &Axis, level: Attribute, view: &View) -> Result<ArrayRef> 
     let nulls = null_buffer(valid);
     let keys = Int32Array::new(view.budget.tabulate(len, |row| (code(row) as i32).max(0))?.into(), nulls.clone());
     Ok(match values.data_type() {
-        // SAFETY: every key that is not null is a code of this level, and so a place in its values. Checking that would be
-        // a serial pass over the whole result.
-        DataType::Utf8 if plentiful => Arc::new(unsafe { DictionaryArray::new_unchecked(keys, values) }),
-        // A few rows should not keep a large dictionary alive.
+        DataType::Utf8 if plentiful && !view.is_restricted() => {
+            // SAFETY: every key that is not null is a code of this level, and so a place in its values. Checking that
+            // would be a serial pass over the whole result.
+            Arc::new(unsafe { DictionaryArray::new_unchecked(keys, values) })
+        }
+        // A few rows should not keep a large dictionary alive, and a role's must not bring the members that it hides.
         DataType::Utf8 => Arc::new(DictionaryArray::try_new(
             Int32Array::new((0..len as i32).collect(), nulls),
             take(&values, &keys, None)?,

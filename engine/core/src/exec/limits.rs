@@ -5,8 +5,10 @@ use std::time::{Duration, Instant};
 use ashlar_dsl::{Context, Limit};
 use ashlar_kernel::{Budget, Halt, Stop};
 
-use crate::{Engine, Error, LocationLimit, SetBy};
+use crate::engine::Core;
+use crate::{Error, LevelSize, LocationLimit, RetrievalKind, RetrievalResultSizeError, SetBy};
 
+#[derive(Default)]
 pub(crate) struct Limits {
     pub intermediate: Option<(u64, SetBy)>,
     pub transient: Option<(u64, SetBy)>,
@@ -16,7 +18,7 @@ pub(crate) struct Limits {
 
 /// The limit that is nearest for a retrieval.
 #[derive(Clone, Copy)]
-pub(super) struct Room {
+pub(crate) struct Room {
     /// How many locations the retrieval may have.
     pub locations: u64,
     pub limit: LocationLimit,
@@ -24,38 +26,76 @@ pub(super) struct Room {
     pub set_by: SetBy,
 }
 
+impl Room {
+    /// The error for a retrieval that has more.
+    pub fn exceeded(
+        self,
+        kind: RetrievalKind,
+        levels: Vec<LevelSize>,
+        measures: Vec<String>,
+        advice: Vec<String>,
+    ) -> Error {
+        let Self { limit, max, set_by, .. } = self;
+        Error::RetrievalResultSize(Box::new(RetrievalResultSizeError {
+            limit,
+            max,
+            set_by,
+            kind,
+            levels,
+            measures,
+            advice,
+        }))
+    }
+}
+
+/// Everyone who has a say in a query's limits.
+pub(crate) struct Contexts<'a> {
+    pub query: &'a Context,
+    pub session: &'a Context,
+    pub cubes: Vec<&'a Context>,
+    pub ceilings: Vec<(&'a Context, SetBy)>,
+}
+
+impl Contexts<'_> {
+    /// The query overrides the session, which overrides the lowest of the cubes. No ceiling is overridden.
+    fn resolve<T: Ord + Copy>(&self, value: fn(&Context) -> Option<Limit<T>>) -> Option<(T, SetBy)> {
+        let bound =
+            |(context, set_by)| if let Limit::AtMost(max) = value(context)? { Some((max, set_by)) } else { None };
+        let own =
+            [(self.query, SetBy::Query), (self.session, SetBy::Session)].into_iter().find(|it| value(it.0).is_some());
+        let cubes = self.cubes.iter().map(|&cube| (cube, SetBy::Cube)).filter(|_| own.is_none());
+        own.into_iter().chain(cubes).chain(self.ceilings.iter().copied()).filter_map(bound).min_by_key(|&(max, _)| max)
+    }
+}
+
 impl Limits {
-    /// Value by value, the query overrides the session, which overrides the cube.
-    pub fn resolve(query: &Context, session: &Context, cube: &Context) -> Self {
-        fn first<T>(contexts: [(&Context, SetBy); 3], value: fn(&Context) -> Option<Limit<T>>) -> Option<(T, SetBy)> {
-            match contexts.into_iter().find_map(|(context, set_by)| Some((value(context)?, set_by)))? {
-                (Limit::AtMost(max), set_by) => Some((max, set_by)),
-                (Limit::Lifted, _) => None,
-            }
-        }
-        let contexts = [(query, SetBy::Query), (session, SetBy::Session), (cube, SetBy::Cube)];
+    pub fn resolve(contexts: &Contexts) -> Self {
         Self {
-            intermediate: first(contexts, |context| context.intermediate_limit),
-            transient: first(contexts, |context| context.transient_limit),
-            time: first(contexts, |context| context.time_limit),
-            memory: first(contexts, |context| context.memory_limit),
+            intermediate: contexts.resolve(|context| context.intermediate_limit),
+            transient: contexts.resolve(|context| context.transient_limit),
+            time: contexts.resolve(|context| context.time_limit),
+            memory: contexts.resolve(|context| context.memory_limit),
         }
     }
 
     /// The budget of a query that starts now.
-    pub fn enforced(&self, engine: &Engine, halt: Halt) -> Budget {
+    pub fn enforced(&self, core: &Core, halt: Halt) -> Budget {
+        self.enforced_since(Instant::now(), core, halt)
+    }
+
+    pub fn enforced_since(&self, start: Instant, core: &Core, halt: Halt) -> Budget {
         let max_bytes = self.memory.and_then(|(bytes, _)| bytes.try_into().ok()).unwrap_or(usize::MAX);
-        let deadline = self.time.and_then(|(time, _)| Instant::now().checked_add(time));
-        Budget::new(engine.core.pool.clone(), engine.core.memory.clone(), max_bytes, deadline, halt)
+        let deadline = self.time.and_then(|(time, _)| start.checked_add(time));
+        Budget::new(core.pool.clone(), core.memory.clone(), max_bytes, deadline, halt)
     }
 
     /// A budget that only `halt` and the engine's pool can stop.
-    pub fn unenforced(&self, engine: &Engine, halt: Halt) -> Budget {
-        Self { time: None, memory: None, ..*self }.enforced(engine, halt)
+    pub fn unenforced(&self, core: &Core, halt: Halt) -> Budget {
+        Self::default().enforced(core, halt)
     }
 
     /// A retrieval may hold the smaller of the intermediate limit and what is left of the transient one.
-    pub(super) fn room(&self, locations_so_far: u64) -> Option<Room> {
+    pub fn room(&self, locations_so_far: u64) -> Option<Room> {
         let room =
             |limit, used, (max, set_by): (u64, _)| Room { locations: max.saturating_sub(used), limit, max, set_by };
         let intermediate = self.intermediate.map(|it| room(LocationLimit::Intermediate, 0, it));
@@ -64,14 +104,14 @@ impl Limits {
     }
 
     /// If it was the budget that interrupted the work, the error that names the limit.
-    pub fn blame(&self, error: Error, budget: &Budget, engine: &Engine) -> Error {
+    pub fn blame(&self, error: Error, budget: &Budget, core: &Core) -> Error {
         match (budget.stopped().filter(|_| matches!(error, Error::Cancelled)), self.time, self.memory) {
             (Some(Stop::Time), Some((max, set_by)), _) => Error::TimeLimit { max, set_by },
             (Some(Stop::Memory), _, Some((max_bytes, set_by))) => {
                 Error::MemoryLimit { max_bytes, set_by: Some(set_by) }
             }
             (Some(Stop::PoolExhausted | Stop::Memory), ..) => {
-                Error::MemoryLimit { max_bytes: engine.core.memory.capacity() as u64, set_by: None }
+                Error::MemoryLimit { max_bytes: core.memory.capacity() as u64, set_by: None }
             }
             _ => error,
         }

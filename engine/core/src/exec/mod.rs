@@ -20,20 +20,23 @@ use std::time::Instant;
 use arrow::array::ArrayRef;
 use ashlar_kernel::{Reservation, Stop};
 use derive::Prepared;
-use finish::Rows;
+pub(crate) use finish::Rows;
 use hashbrown::HashMap;
-pub(crate) use limits::Limits;
+pub(crate) use limits::{Contexts, Limits};
 
-use crate::cube::{Facts, FactsRequest, Points, Space, View};
+use crate::cube::{Attribute, Facts, FactsRequest, Points, Space, View};
+use crate::engine::Core;
 use crate::plan::{Plan, Scan, Step};
-use crate::{Cells, Engine, Outcome, Result, RetrievalStats, Stats};
+use crate::{Cells, Outcome, Result, RetrievalStats, Stats};
 
 /// One query on its way.
 pub(crate) struct Execution<'a> {
     plan: &'a Plan,
     view: &'a View<'a>,
     limits: &'a Limits,
-    engine: &'a Engine,
+    core: &'a Core,
+    /// The locations of the statement's earlier groupings.
+    spent: u64,
     space: Space,
     /// One for each retrieval.
     outcomes: Vec<Outcome>,
@@ -56,19 +59,14 @@ struct Held {
 }
 
 impl<'a> Execution<'a> {
-    pub fn new(
-        plan: &'a Plan,
-        view: &'a View<'a>,
-        space: Space,
-        limits: &'a Limits,
-        engine: &'a Engine,
-    ) -> Result<Self> {
+    pub fn new(plan: &'a Plan, view: &'a View<'a>, space: Space, limits: &'a Limits, core: &'a Core) -> Result<Self> {
         let (outcomes, held) = plan.retrievals.iter().map(|_| (Outcome::NotRun, Held::default())).unzip();
         Ok(Self {
             plan,
             view,
             limits,
-            engine,
+            core,
+            spent: 0,
             space,
             outcomes,
             held,
@@ -78,20 +76,51 @@ impl<'a> Execution<'a> {
     }
 
     pub fn run(&mut self) -> Result<Cells> {
-        self.cells().map_err(|error| self.limits.blame(error, self.view.budget, self.engine))
+        self.cells().map_err(|error| self.limits.blame(error, self.view.budget, self.core))
+    }
+
+    /// The same, as a grouping of a statement whose earlier ones have `spent` locations.
+    pub fn after(self, spent: u64) -> Self {
+        Self { spent, ..self }
+    }
+
+    /// The counts so far.
+    pub fn stats(&self) -> Stats {
+        let rows_scanned = (!self.view.is_restricted()).then(|| self.stats.rows_scanned.unwrap_or(0));
+        Stats { rows_scanned, ..self.stats.clone() }
+    }
+
+    /// The values, in some rows, of a level or a column that they are grouped by.
+    pub fn key_column(&mut self, rows: &Rows, level: Attribute) -> Result<ArrayRef> {
+        self.memory.grow(rows.len * 8)?;
+        finish::key_column(rows, level, self.view)
+    }
+
+    fn room(&self) -> Option<limits::Room> {
+        self.limits.room(self.spent + self.stats.locations)
     }
 
     fn cells(&mut self) -> Result<Cells> {
+        let groupings = self.rows()?;
+        let cells = finish::cells(&self.plan.query, groupings, self.view, self.stats())?;
+        self.view.budget.check()?;
+        Ok(cells)
+    }
+
+    /// Runs the plan, and gives the rows of each grouping.
+    pub fn rows(&mut self) -> Result<Vec<Rows>> {
         let (plan, query) = (self.plan, &self.plan.query);
         let derived = plan.order.partition_point(|&number| !matches!(plan.retrievals[number].step, Step::Derive(..)));
         plan.order[..derived].iter().try_for_each(|&number| self.retrieve(number))?;
         let shown = plan
             .rows
             .iter()
-            .map(|&(frame, rows)| Ok((frame, self.in_member_order(rows)?)))
+            .map(|&rows| Ok((rows, self.in_member_order(rows.retrieval)?)))
             .collect::<Result<Vec<_>>>()?;
-        for (frame, points) in &shown {
-            query.measures.iter().map(|(_, it)| it).chain(&query.having).for_each(|it| self.demand(it, *frame, points));
+        for (rows, points) in &shown {
+            for (place, measure) in query.measures.iter().map(|(_, it)| it).chain(&query.having).enumerate() {
+                self.demand(measure, query.frame_of(place, *rows), points);
+            }
         }
         plan.order[derived..].iter().try_for_each(|&number| self.retrieve(number))?;
         plan.order[derived..].iter().rev().try_for_each(|&number| self.derive(number))?;
@@ -101,24 +130,22 @@ impl<'a> Execution<'a> {
         self.stats.retrievals.extend(counts.into_iter().map(|(_, count)| count));
 
         let mut groupings = Vec::new();
-        for (frame, points) in shown {
-            let mut reader = self.reader(frame, &points);
-            let named = |(name, measure): &(String, _)| {
-                reader.measure(measure).map_err(|it| it.within(format_args!("in `{name}`")))
+        for (rows, points) in shown {
+            let mut reader = self.reader(rows.frame, &points);
+            let named = |(place, (name, measure)): (usize, &(String, _))| {
+                let values = reader.in_frame(query.frame_of(place, rows)).measure(measure);
+                values.map_err(|it| it.within(format_args!("in `{name}`")))
             };
-            let measures = query.measures.iter().map(named).collect::<Result<_>>()?;
+            let measures = query.measures.iter().enumerate().map(named).collect::<Result<_>>()?;
             let kept = query.having.as_ref().map(|having| reader.measure(having)).transpose()?;
-            groupings.push((plan.frames[frame].keys.clone(), points, measures, kept));
+            groupings.push((plan.frames[rows.frame].keys.clone(), points, measures, kept));
         }
         self.held.clear();
         let rows = |(keys, points, measures, kept)| {
             let Points { len, codes } = Arc::unwrap_or_clone(points);
             self.memory.grow(len * codes.len() * 4).map(|()| Rows { len, keys, codes, measures, kept })
         };
-        let groupings = groupings.into_iter().map(rows).collect::<Result<_, _>>()?;
-        let cells = finish::cells(query, groupings, self.view, self.stats.clone())?;
-        self.view.budget.check()?;
-        Ok(cells)
+        Ok(groupings.into_iter().map(rows).collect::<Result<_, _>>()?)
     }
 
     /// A retrieval's locations in member order. A part's order need not be that of the cube that combines it.
@@ -155,20 +182,18 @@ impl<'a> Execution<'a> {
     }
 
     fn scan(&mut self, number: usize, scan: &Scan) -> Result<Arc<Points>> {
-        let (room, holder) = (self.limits.room(self.stats.locations), self.view.part(scan.origin.part));
-        let table = scan.origin.table.map(|table| holder.measure_table(table));
+        let (room, holder) = (self.room(), self.view.part(scan.origin.part));
+        let table = scan.origin.table.map(|table| holder.measure_table(table)).transpose()?;
         let (view, max_locations) = (table.as_ref().unwrap_or(holder), room.map_or(u64::MAX, |room| room.locations));
         let facts = match scan.finer.and_then(|finer| self.held[finer].facts.as_ref()) {
             Some(finer) => finer.coarsen(view, &scan.own.keys, max_locations),
-            None => {
-                view.facts(&FactsRequest { max_locations, strategy: self.engine.core.tuning.strategy, ..request(scan) })
-            }
+            None => view.facts(&FactsRequest { max_locations, strategy: self.core.tuning.strategy, ..request(scan) }),
         };
         let facts = match (facts, self.view.budget.stopped(), room) {
             (Err(_), Some(Stop::Locations), Some(room)) => return Err(self.too_large(number, room)?),
             (facts, ..) => facts?,
         };
-        self.stats.rows_scanned += facts.rows_scanned();
+        *self.stats.rows_scanned.get_or_insert(0) += facts.rows_scanned();
 
         let mut points = facts.points.clone();
         if scan.origin != Default::default() {
@@ -206,7 +231,7 @@ impl<'a> Execution<'a> {
 
     /// Fails if a retrieval, which will have at least so many locations, has no room for them.
     fn admit(&mut self, number: usize, locations: u64) -> Result<()> {
-        let Some(room) = self.limits.room(self.stats.locations).filter(|room| locations > room.locations) else {
+        let Some(room) = self.room().filter(|room| locations > room.locations) else {
             return Ok(());
         };
         self.outcomes[number] = Outcome::Stopped;

@@ -59,6 +59,14 @@ impl<'a> Execution<'a> {
 }
 
 impl Reader<'_, '_> {
+    /// Goes on in a frame that has the same keys.
+    pub fn in_frame(&mut self, frame: usize) -> &mut Self {
+        if std::mem::replace(&mut self.frame, frame) != frame {
+            self.known.clear();
+        }
+        self
+    }
+
     pub fn measure(&mut self, measure: &Arc<Measure>) -> Result<ArrayRef> {
         self.term(&Term::Measure(measure.clone()))
     }

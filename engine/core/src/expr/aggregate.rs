@@ -74,7 +74,7 @@ impl<I: Clone> Aggregate<I> {
     pub(super) fn new(text: String, mut call: AggregateFunction, built_in: bool, planned: &Planned<I>) -> Result<Self> {
         let name = if built_in { call.func.name().to_string() } else { String::new() };
         drop_idle_clauses(&name, &mut call);
-        let needs_numbers = matches!(&*name, "sum" | "avg" | "median" | "percentile_cont");
+        let needs_numbers = name == "sum" || super::dialect::gives_floats(&name);
         if let Some(null @ Expr::Literal(ScalarValue::Null, _)) = call.params.args.first_mut().filter(|_| needs_numbers)
         {
             *null = lit(ScalarValue::Int64(None));
@@ -178,11 +178,9 @@ fn native<I>(name: &str, call: &AggregateFunction, arguments: &[Scalar<I>]) -> O
 impl<I: Clone> General<I> {
     fn new(name: &str, mut call: AggregateFunction, first: &DataType, planned: &Planned<I>) -> Result<Self> {
         // DataFusion's sums wrap, and its averages of decimals truncate. No sum of 2⁶⁴ values wraps in these types.
-        let wider = match (name, first) {
-            ("sum", DataType::Int64) => Some(DataType::Decimal128(38, 0)),
-            ("sum", DataType::Decimal128(_, scale)) => Some(DataType::Decimal256(76, *scale)),
-            ("avg" | "median" | "percentile_cont", _) if first.is_numeric() => Some(DataType::Float64),
-            _ => None,
+        let wider = match name {
+            "sum" => super::sum::wide_type(first),
+            _ => (super::dialect::gives_floats(name) && first.is_numeric()).then_some(DataType::Float64),
         };
         if let Some(wider) = wider {
             call.params.args[0] = cast(call.params.args[0].clone(), wider);

@@ -96,6 +96,17 @@ impl ScalarUDFImpl for Checked {
         }
     }
 
+    /// As it was written, for the name of a column.
+    fn schema_name(&self, sides: &[Expr]) -> Result<String> {
+        let side = |side: &Expr| match side {
+            Expr::ScalarFunction(call) if call.func.inner().downcast_ref::<Self>().is_some() => {
+                format!("({})", side.schema_name())
+            }
+            _ => side.schema_name().to_string(),
+        };
+        Ok(sides.iter().map(side).collect::<Vec<_>>().join(&format!(" {} ", self.operator)))
+    }
+
     fn signature(&self) -> &Signature {
         &self.signature
     }

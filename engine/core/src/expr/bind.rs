@@ -54,6 +54,15 @@ impl Params<'_> {
         }))
     }
 
+    /// The value of a param, or of a number that DataFusion's parser would round.
+    pub fn literal(&self, written: &ast::Value) -> Result<Option<ScalarValue>> {
+        match written {
+            ast::Value::Placeholder(name) => self.get(name).map(Some),
+            ast::Value::Number(digits, _) => Ok(beyond_a_float(digits)),
+            _ => Ok(None),
+        }
+    }
+
     pub fn get(&self, placeholder: &str) -> Result<ScalarValue> {
         let name = placeholder.strip_prefix('$').unwrap_or(placeholder);
         let listed = || self.listed.get(name.strip_prefix("__")?.parse::<usize>().ok()?.checked_sub(1)?);
@@ -65,6 +74,8 @@ impl Params<'_> {
 }
 
 const TEXT_BECAUSE: &str = "text because";
+const SINCE_IT_HOLDS: &str = "is text, since it holds";
+const HAS_NO_VALUES: &str = "has no values, it is text until you set its type in `types`";
 
 /// `field`, remembering the value that made it text, for the message when someone does arithmetic on it.
 ///
@@ -73,6 +84,13 @@ pub(crate) fn explained(field: &FieldRef, because: Option<&str>) -> FieldRef {
     let because = because.or((*field.data_type() == DataType::Utf8).then_some(""));
     let note = because.map(|value| (TEXT_BECAUSE.to_string(), value.to_string()));
     Arc::new(Field::clone(field).with_metadata(note.into_iter().collect()))
+}
+
+/// `error`, less its notes on the values that made columns text. They may be from facts that a role hides.
+pub(crate) fn without_samples(error: Error) -> Error {
+    let Error::Query(message) = &error else { return error };
+    let note = [SINCE_IT_HOLDS, HAS_NO_VALUES].into_iter().filter_map(|words| message.find(words)).min();
+    note.map_or(error.clone(), |note| Error::Query(message[..message[..note].rfind("; ").unwrap_or(note)].into()))
 }
 
 /// The inputs and literals of one expression.
@@ -100,10 +118,9 @@ impl<I: Clone + PartialEq> Bindings<I> {
     pub fn explain(&self, error: Error) -> Error {
         let Error::Query(message) = &error else { return error };
         let note = |(name, value): &(String, String)| match value.as_str() {
-            "" => (message.contains("needs numbers"))
-                .then(|| format!("; if `{name}` has no values, it is text until you set its type in `types`")),
+            "" => (message.contains("needs numbers")).then(|| format!("; if `{name}` {HAS_NO_VALUES}")),
             _ => (["text", "Utf8"].iter().any(|it| message.contains(it)))
-                .then(|| format!("; `{name}` is text, since it holds `{value}`")),
+                .then(|| format!("; `{name}` {SINCE_IT_HOLDS} `{value}`")),
         };
         Error::Query(message.clone() + &self.notes.iter().filter_map(note).collect::<String>())
     }
@@ -138,12 +155,7 @@ impl<S: Scope> Binder<'_, S> {
                 None
             }
             Expr::Value(ast::ValueWithSpan { value, .. }) => {
-                let literal = match value {
-                    ast::Value::Placeholder(name) => Some(self.scope.params().get(name)?),
-                    ast::Value::Number(digits, _) => beyond_a_float(digits),
-                    _ => None,
-                };
-                if let Some(literal) = literal {
+                if let Some(literal) = self.scope.params().literal(value)? {
                     self.bindings.literals.push(literal);
                     *value = ast::Value::Placeholder(format!("${}", self.bindings.literals.len()));
                 }

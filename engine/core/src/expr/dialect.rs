@@ -34,7 +34,9 @@ impl ExprPlanner for Dialect {
         if !(is_typed(&expr.left) && is_typed(&expr.right)) {
             return Ok(PlannerResult::Original(expr));
         }
-        Ok(PlannerResult::Planned(super::arithmetic::rewrite(binary_expr(expr.left, operator, expr.right), schema)?.data))
+        Ok(PlannerResult::Planned(
+            super::arithmetic::rewrite(binary_expr(expr.left, operator, expr.right), schema)?.data,
+        ))
     }
 
     fn plan_aggregate(&self, mut call: RawAggregateExpr) -> Result<PlannerResult<RawAggregateExpr>> {

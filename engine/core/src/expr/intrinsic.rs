@@ -1,4 +1,4 @@
-//! Functions that only the simplifier calls. Their arguments are all of one type, and each is worked out once.
+//! Functions that no user calls. Their arguments are all of one type, and each is worked out once.
 
 use std::sync::Arc;
 
@@ -8,8 +8,9 @@ use arrow::compute::{and_kleene, is_not_null};
 use arrow::datatypes::{DataType, Float64Type};
 use ashlar_kernel::{from_ordered, to_ordered};
 use datafusion::error::Result;
+use datafusion::logical_expr::simplify::{ExprSimplifyResult, SimplifyContext};
 use datafusion::logical_expr::{
-    ColumnarValue, Expr, Operator, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
+    ColumnarValue, Expr, Operator, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility, cast,
 };
 use datafusion::physical_expr_common::datum::apply_cmp;
 
@@ -19,6 +20,8 @@ pub(super) enum Intrinsic {
     Between,
     /// See [`canonical`].
     Canonical,
+    /// A number as a float, and anything else as it is. It becomes a cast once the type is known.
+    Float,
 }
 
 impl Intrinsic {
@@ -51,7 +54,25 @@ impl ScalarUDFImpl for Function {
             Intrinsic::Coalesce => "coalesce",
             Intrinsic::Between => "between",
             Intrinsic::Canonical => "canonical",
+            Intrinsic::Float => "float",
         }
+    }
+
+    fn schema_name(&self, arguments: &[Expr]) -> Result<String> {
+        let names: Vec<_> = arguments.iter().map(|argument| argument.schema_name().to_string()).collect();
+        Ok(if self.intrinsic == Intrinsic::Float {
+            names.concat()
+        } else {
+            format!("{}({})", self.name(), names.join(","))
+        })
+    }
+
+    fn simplify(&self, mut arguments: Vec<Expr>, context: &SimplifyContext) -> Result<ExprSimplifyResult> {
+        if self.intrinsic != Intrinsic::Float {
+            return Ok(ExprSimplifyResult::Original(arguments));
+        }
+        let to = self.return_type(&[context.get_data_type(&arguments[0])?])?;
+        Ok(ExprSimplifyResult::Simplified(cast(arguments.swap_remove(0), to)))
     }
 
     fn signature(&self) -> &Signature {
@@ -59,13 +80,18 @@ impl ScalarUDFImpl for Function {
     }
 
     fn return_type(&self, arguments: &[DataType]) -> Result<DataType> {
-        Ok(if self.intrinsic == Intrinsic::Between { DataType::Boolean } else { arguments[0].clone() })
+        Ok(match self.intrinsic {
+            Intrinsic::Between => DataType::Boolean,
+            Intrinsic::Float if arguments[0].is_numeric() || arguments[0].is_null() => DataType::Float64,
+            _ => arguments[0].clone(),
+        })
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
         let (arguments, rows) = (&call.args, call.number_rows);
         let values = match self.intrinsic {
             Intrinsic::Canonical => canonical(arguments[0].to_array(rows)?),
+            Intrinsic::Float => super::exact_cast(arguments[0].to_array(rows)?, call.return_type())?,
             Intrinsic::Coalesce => arguments[1..].iter().try_fold(arguments[0].to_array(rows)?, |found, next| {
                 Result::<_>::Ok(zip(&is_not_null(&found)?, &found, &next.to_array(rows)?)?)
             })?,

@@ -9,14 +9,17 @@ use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DFSchema, DFSchemaRef, TableReference, plan_err};
 use datafusion::error::Result as DataFusionResult;
 use datafusion::execution::SessionStateDefaults;
+use datafusion::functions_aggregate::sum::sum_udaf;
 use datafusion::logical_expr::planner::{ContextProvider, ExprPlanner};
 use datafusion::logical_expr::{
-    AggregateUDF, Expr, HigherOrderUDF, ScalarUDF, TableSource, Volatility, WindowUDF, lit,
+    AggregateUDF, Expr, ExprSchemable, HigherOrderUDF, ScalarUDF, TableSource, Volatility, WindowUDF, lit,
 };
 use datafusion::sql::planner::{ParserOptions, PlannerContext, SqlToRel};
 
 use super::bind::Bindings;
+use super::dialect::gives_floats;
 use super::simplify::Simplifier;
+use super::sum::ExactSum;
 use super::{Aggregate, Scalar, Scope, ast, guarded, parse};
 use crate::rules::Decision;
 use crate::types::{column_type, type_name};
@@ -26,11 +29,9 @@ pub(super) static OPTIONS: LazyLock<Arc<ConfigOptions>> = LazyLock::new(Arc::def
 
 #[derive(Clone)]
 pub(crate) struct Language {
-    scalars: HashMap<String, Arc<ScalarUDF>>,
-    higher_order: HashMap<String, Arc<HigherOrderUDF>>,
-    aggregates: HashMap<String, Arc<AggregateUDF>>,
-    /// The aggregates that users registered. One of these is never the kernel's, whatever its name.
-    users_aggregates: Vec<Arc<AggregateUDF>>,
+    scalars: Arc<HashMap<String, Arc<ScalarUDF>>>,
+    higher_order: Arc<HashMap<String, Arc<HigherOrderUDF>>>,
+    aggregates: Arc<HashMap<String, Arc<AggregateUDF>>>,
     planners: Vec<Arc<dyn ExprPlanner>>,
 }
 
@@ -42,7 +43,7 @@ macro_rules! by_name {
             let names = function.aliases().iter().map(String::as_str).chain([function.name()]);
             known.extend(names.map(|name| (name.to_lowercase(), function.clone())));
         }
-        known
+        Arc::new(known)
     }};
 }
 
@@ -62,7 +63,6 @@ impl Language {
             scalars: by_name!(SessionStateDefaults::default_scalar_functions().iter().chain(&scalars)),
             higher_order: by_name!(&SessionStateDefaults::default_higher_order_functions()),
             aggregates: by_name!(SessionStateDefaults::default_aggregate_functions().iter().chain(&aggregates)),
-            users_aggregates: aggregates,
             planners: SessionStateDefaults::default_expr_planners(),
         }
     }
@@ -71,7 +71,7 @@ impl Language {
     pub fn with_decisions(&self, decisions: &[Arc<Decision>]) -> Self {
         let mut language = self.clone();
         let functions = decisions.iter().map(|decision| Arc::new(decision.function()));
-        language.scalars.extend(functions.map(|function| (function.name().to_string(), function)));
+        Arc::make_mut(&mut language.scalars).extend(functions.map(|function| (function.name().to_string(), function)));
         language
     }
 
@@ -128,11 +128,43 @@ impl Language {
         }
         self.plan(ast::Expr::Function(call.clone()), scope, |planned| match planned.expr.clone() {
             Expr::AggregateFunction(function) => {
-                let users = self.users_aggregates.iter().any(|known| Arc::ptr_eq(known, &function.func));
-                Aggregate::new(call.to_string(), function, !users, planned)
+                let built_in = is_built_in(&function.func);
+                Aggregate::new(call.to_string(), function, built_in, planned)
             }
             _ => Err(Error::Query(format!("`{call}` is no aggregate"))),
         })
+    }
+
+    /// The same for a call from a statement's plan, whose arguments are typed already.
+    pub fn typed_aggregate<I: Clone>(
+        &self,
+        text: String,
+        call: Expr,
+        schema: DFSchemaRef,
+        inputs: Vec<I>,
+    ) -> Result<Aggregate<I>> {
+        let Expr::AggregateFunction(mut function) = call.clone() else {
+            return Err(Error::Query(format!("`{text}` is no aggregate")));
+        };
+        if function.func.inner().downcast_ref::<ExactSum>().is_some() {
+            function.func = sum_udaf();
+        }
+        let built_in = is_built_in(&function.func);
+        // The kernel averages exact numbers as they are.
+        if let Some(first) = function.params.args.first_mut().filter(|_| built_in && gives_floats(function.func.name()))
+            && let Expr::Cast(cast) = first
+            && *cast.field.data_type() == DataType::Float64
+            && cast.expr.get_type(&schema)?.is_numeric()
+        {
+            *first = std::mem::take(&mut *cast.expr);
+        }
+        guarded(|| Aggregate::new(text, function, built_in, &Planned { expr: call, schema, inputs, changing: None }))
+    }
+
+    /// The aggregate called `name`, as DataFusion's operators are to run it.
+    pub fn sql_aggregate(&self, name: &str) -> Option<Arc<AggregateUDF>> {
+        let function = self.aggregates.get(name)?;
+        Some(if **function == *sum_udaf() { Arc::new(ExactSum::default().into()) } else { function.clone() })
     }
 
     fn plan<S: Scope, T>(
@@ -162,8 +194,15 @@ impl Language {
     }
 }
 
+/// Whether a function is DataFusion's own. A user's is never the kernel's, whatever its name.
+fn is_built_in(function: &Arc<AggregateUDF>) -> bool {
+    static BUILT_IN: LazyLock<Vec<Arc<AggregateUDF>>> =
+        LazyLock::new(SessionStateDefaults::default_aggregate_functions);
+    BUILT_IN.iter().any(|own| own.name() == function.name() && own == function)
+}
+
 /// The name of a function in `expr` whose value depends on more than its arguments.
-fn changing_function(expr: &Expr) -> Option<String> {
+pub(super) fn changing_function(expr: &Expr) -> Option<String> {
     let mut found = None;
     let _ = expr.exists(|expr| {
         if let Expr::ScalarFunction(call) = expr

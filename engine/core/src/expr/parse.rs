@@ -1,4 +1,4 @@
-//! Parses an expression, and holds it to the limits on length and depth.
+//! Parses an expression or a statement, and holds it to the limits on length and depth.
 //!
 //! Everything after this walks expressions by recursion. So what comes out is at most 128 levels deep, with each long
 //! chain of `AND` or `OR` rebuilt as a balanced tree.
@@ -9,54 +9,97 @@ use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
+use hashbrown::HashMap;
 
-use super::ast::{AccessExpr, BinaryOperator, Expr, Query, Value, VisitMut, VisitorMut};
+use super::ast::{AccessExpr, BinaryOperator, Expr, Query, Statement, TableFactor, Value, VisitMut, VisitorMut};
 use crate::names::excerpt;
 use crate::{Error, Result};
 
 const MAX_BYTES: usize = 1 << 20;
 const MAX_DEPTH: usize = 128;
+/// A plan is as deep as its joins and unions are many.
+const MAX_TABLES: usize = 1000;
 
 pub(crate) fn parse(text: &str) -> Result<Expr> {
-    read(text, false).map(|(expr, _)| expr)
+    read(text, tokenize(text)?, false, |parser| parser.parse_expr())
 }
 
 /// Parses `expression` or `expression as name`.
 pub(crate) fn parse_named(text: &str) -> Result<(Expr, Option<String>)> {
-    read(text, true)
+    let mut name = None;
+    let expr = read(text, tokenize(text)?, false, |parser| {
+        let expr = parser.parse_expr()?;
+        name = parser.parse_keyword(Keyword::AS).then(|| parser.parse_identifier()).transpose()?;
+        Ok(expr)
+    })?;
+    Ok((expr, name.map(|name| name.value)))
 }
 
-fn read(text: &str, may_be_named: bool) -> Result<(Expr, Option<String>)> {
+/// Parses one statement, with its names in lower case. Also returns how those in quotes were spelt.
+pub(crate) fn parse_statement(text: &str) -> Result<(Statement, HashMap<String, String>)> {
+    let (mut tokens, mut quoted, mut tables) = (tokenize(text)?, HashMap::new(), 0);
+    for TokenWithSpan { token, .. } in &mut tokens {
+        let Token::Word(word) = token else { continue };
+        tables += usize::from(matches!(word.keyword, Keyword::UNION | Keyword::INTERSECT | Keyword::EXCEPT));
+        let lower = word.value.to_lowercase();
+        let spelling = std::mem::replace(&mut word.value, lower);
+        quoted.extend(word.quote_style.map(|_| (word.value.clone(), spelling)));
+    }
+    if tables > MAX_TABLES {
+        return Err(too_many_tables());
+    }
+    let statement = read(text, tokens, true, |parser| {
+        let statement = parser.parse_statement()?;
+        while parser.consume_token(&Token::SemiColon) {}
+        Ok(statement)
+    })?;
+    Ok((statement, quoted))
+}
+
+fn tokenize(text: &str) -> Result<Vec<TokenWithSpan>> {
     if text.len() > MAX_BYTES {
         return Err(Error::Query(format!(
-            "an expression may be at most 1 MiB long, and this has {} bytes",
+            "an expression or a statement may be at most 1 MiB long, and this has {} bytes",
             text.len()
         )));
     }
-    let refusal = |error| match error {
-        ParserError::RecursionLimitExceeded => too_deep(),
-        ParserError::ParserError(cause) | ParserError::TokenizerError(cause) => {
-            Error::Query(format!("can't parse `{}`: {}", excerpt(text), excerpt(&cause)))
-        }
-    };
-    let tokens = Tokenizer::new(&GenericDialect, text).tokenize_with_location().map_err(|it| refusal(it.into()))?;
-    if opens_too_much(&tokens) {
-        return Err(too_deep());
-    }
+    let tokens =
+        Tokenizer::new(&GenericDialect, text).tokenize_with_location().map_err(|it| refusal(text, it.into()))?;
+    if opens_too_much(&tokens) { Err(too_deep()) } else { Ok(tokens) }
+}
+
+/// Reads all of `tokens` as one thing.
+fn read<T: VisitMut>(
+    text: &str,
+    tokens: Vec<TokenWithSpan>,
+    is_statement: bool,
+    parse: impl FnOnce(&mut Parser) -> Result<T, ParserError>,
+) -> Result<T> {
     // The parser builds `a + b + …` in a loop, but dropping it takes a frame for each term.
     let stack_bytes = (64 << 10) + 256 * tokens.len();
     stacker::maybe_grow(stack_bytes, 2 * stack_bytes, || {
         let mut parser =
             Parser::new(&GenericDialect).with_recursion_limit(3 * MAX_DEPTH).with_tokens_with_locations(tokens);
-        let mut expr = parser.parse_expr().map_err(refusal)?;
-        let named = may_be_named && parser.parse_keyword(Keyword::AS);
-        let name = named.then(|| parser.parse_identifier()).transpose().map_err(refusal)?;
-        parser.expect_token(&Token::EOF).map_err(refusal)?;
-        match expr.visit(&mut Shape::default()) {
-            ControlFlow::Continue(()) => Ok((expr, name.map(|name| name.value))),
+        let mut parsed = parse(&mut parser).map_err(|it| refusal(text, it))?;
+        parser.expect_token(&Token::EOF).map_err(|it| refusal(text, it))?;
+        match parsed.visit(&mut Shape { is_statement, ..Shape::default() }) {
+            ControlFlow::Continue(()) => Ok(parsed),
             ControlFlow::Break(error) => Err(*error),
         }
     })
+}
+
+fn refusal(text: &str, error: ParserError) -> Error {
+    match error {
+        ParserError::RecursionLimitExceeded => too_deep(),
+        ParserError::ParserError(cause) | ParserError::TokenizerError(cause) => {
+            Error::Query(format!("can't parse `{}`: {}", excerpt(text), excerpt(&cause)))
+        }
+    }
+}
+
+fn too_many_tables() -> Error {
+    Error::Query("a statement may join or unite at most 1,000 tables and queries".into())
 }
 
 /// Finds deep nesting before the parser does, which would back out and try each keyword as a name.
@@ -96,6 +139,8 @@ pub(crate) fn conjuncts(condition: Expr) -> Vec<Expr> {
 struct Shape {
     /// For each enclosing node: its depth, and its operator if that is `AND` or `OR`.
     ancestors: Vec<(usize, Option<BinaryOperator>)>,
+    is_statement: bool,
+    tables: usize,
 }
 
 impl VisitorMut for Shape {
@@ -109,7 +154,7 @@ impl VisitorMut for Shape {
                 access_chain.iter_mut().for_each(quote_field);
                 None
             }
-            Expr::Function(call) if call.over.is_some() => {
+            Expr::Function(call) if call.over.is_some() && !self.is_statement => {
                 return ControlFlow::Break(Error::Query("an expression can't hold a window function".into()).into());
             }
             _ => None,
@@ -130,7 +175,15 @@ impl VisitorMut for Shape {
     }
 
     fn pre_visit_query(&mut self, _: &mut Query) -> ControlFlow<Box<Error>> {
-        ControlFlow::Break(Error::Query("an expression can't hold a subquery".into()).into())
+        match self.is_statement {
+            true => ControlFlow::Continue(()),
+            false => ControlFlow::Break(Error::Query("an expression can't hold a subquery".into()).into()),
+        }
+    }
+
+    fn pre_visit_table_factor(&mut self, _: &mut TableFactor) -> ControlFlow<Box<Error>> {
+        self.tables += 1;
+        if self.tables > MAX_TABLES { ControlFlow::Break(too_many_tables().into()) } else { ControlFlow::Continue(()) }
     }
 }
 

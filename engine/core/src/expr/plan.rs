@@ -32,7 +32,8 @@ pub(crate) fn constant(expr: Expr, literals: &[ScalarValue]) -> Result<Expr> {
     // Series of timestamps are made in nanoseconds.
     Ok(match typed(expr, &Simplifier::new(&Arc::new(DFSchema::empty())), literals)? {
         Expr::Literal(ScalarValue::TimestampMicrosecond(micros, zone), _) => {
-            let nanoseconds = arrow::datatypes::DataType::Timestamp(arrow::datatypes::TimeUnit::Nanosecond, zone.clone());
+            let nanoseconds =
+                arrow::datatypes::DataType::Timestamp(arrow::datatypes::TimeUnit::Nanosecond, zone.clone());
             lit(ScalarValue::TimestampMicrosecond(micros, zone).cast_to(&nanoseconds)?)
         }
         other => other,
@@ -119,7 +120,8 @@ fn with_common_terms(filter: Expr) -> Expr {
         if let [first, others @ ..] = &split_binary(term, Operator::Or)[..]
             && !others.is_empty()
         {
-            let is_common = |it: &&Expr| !it.is_volatile() && others.iter().all(|or| split_conjunction(or).contains(it));
+            let is_common =
+                |it: &&Expr| !it.is_volatile() && others.iter().all(|or| split_conjunction(or).contains(it));
             common.extend(split_conjunction(first).into_iter().filter(is_common).cloned());
         }
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use arrow::compute::{CastOptions, cast_with_options};
-use arrow::datatypes::{DataType, Field, FieldRef, Schema};
+use arrow::datatypes::{DataType, Field, Schema};
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Column, DFSchema, DFSchemaRef};
 use datafusion::logical_expr::execution_props::ExecutionProps;
@@ -26,6 +26,8 @@ pub(crate) struct Scalar<I> {
     pub inputs: Vec<I>,
     /// One of Ashlar's types, where there is one for it.
     pub data_type: DataType,
+    /// Whether the same inputs always give the same value, as they don't with `now()`.
+    pub is_steady: bool,
     schema: DFSchemaRef,
     physical: Arc<dyn PhysicalExpr>,
 }
@@ -36,7 +38,7 @@ impl<I: Clone> Planned<I> {
         if expr.exists(|expr| Ok(matches!(expr, Expr::AggregateFunction(_))))? {
             return Err(Error::Query("an aggregate can only stand in a measure, and not inside another".into()));
         }
-        Scalar::new(expr, &self.schema, &self.inputs)
+        Ok(Scalar { is_steady: self.changing.is_none(), ..Scalar::new(expr, &self.schema, &self.inputs)? })
     }
 
     pub(super) fn condition(&self, expr: Expr) -> Result<Scalar<I>> {
@@ -49,17 +51,18 @@ impl<I: Clone> Planned<I> {
 }
 
 impl<I: Clone> Scalar<I> {
-    fn new(expr: Expr, schema: &DFSchemaRef, inputs: &[I]) -> Result<Self> {
-        let columns = expr.column_refs();
-        let is_used = |field: &FieldRef| columns.iter().any(|column| column.name == *field.name());
-        let used = schema.fields().iter().zip(inputs).filter(|(field, _)| is_used(field));
-        let (fields, inputs): (Vec<_>, Vec<_>) = used.map(|(field, input)| (field.clone(), input.clone())).unzip();
+    /// Compiles an expression that is typed already. There is an input for each field of `schema`.
+    pub fn new(expr: Expr, schema: &DFSchemaRef, inputs: &[I]) -> Result<Self> {
+        let places: Vec<_> = expr.column_refs().into_iter().filter_map(|it| schema.maybe_index_of_column(it)).collect();
+        let used = schema.iter().zip(inputs).enumerate().filter(|(place, _)| places.contains(place));
+        let (fields, inputs): (Vec<_>, Vec<_>) =
+            used.map(|(_, ((table, field), input))| ((table.cloned(), field.clone()), input.clone())).unzip();
         let schema = match fields.len() == schema.fields().len() {
             true => schema.clone(),
-            false => Arc::new(DFSchema::try_from(Schema::new(fields))?),
+            false => Arc::new(DFSchema::new_with_metadata(fields, Default::default())?),
         };
         let physical = create_physical_expr(&expr, &schema, &execution_props(), &Default::default())?;
-        Ok(Self { data_type: normal_type(&expr.get_type(&schema)?), expr, inputs, schema, physical })
+        Ok(Self { data_type: normal_type(&expr.get_type(&schema)?), is_steady: true, expr, inputs, schema, physical })
     }
 
     /// The expression that is just `input`.
@@ -71,7 +74,7 @@ impl<I: Clone> Scalar<I> {
 
     /// Compiles a part of this expression, or something built round one, which needs no coercion.
     pub fn with_expr(&self, expr: Expr) -> Result<Self> {
-        Self::new(expr, &self.schema, &self.inputs)
+        Ok(Self { is_steady: self.is_steady, ..Self::new(expr, &self.schema, &self.inputs)? })
     }
 
     /// The same expression with `replace` of one input, which keeps its type, in place of that input.

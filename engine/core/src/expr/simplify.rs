@@ -39,6 +39,13 @@ impl Simplifier {
         Self { schema: schema.clone(), context: context.with_current_time().build() }
     }
 
+    /// One for other columns, at the same moment.
+    pub fn over(&self, schema: &DFSchemaRef) -> Self {
+        let context = SimplifyContext::builder().with_schema(schema.clone()).with_config_options(OPTIONS.clone());
+        let moment = self.context.query_execution_start_time();
+        Self { schema: schema.clone(), context: context.with_query_execution_start_time(moment).build() }
+    }
+
     /// Finishes one node, whose children are done. An aggregate is left for its own compiler.
     pub fn node(&self, expr: Expr) -> Result<Expr> {
         if let Some(call) = rules::narrowed(&expr)? {
@@ -131,7 +138,7 @@ fn is_constant(expr: &Expr) -> bool {
             // What is cached of an expression goes by the rules that it is seen to call.
             _ if rules::Call::of(expr).is_some() => false,
             Expr::ScalarFunction(call) => call.func.signature().volatility != Volatility::Volatile,
-            Expr::Lambda(_) => false,
+            Expr::Lambda(_) | Expr::InSubquery(_) | Expr::SetComparison(_) => false,
             _ => has_children,
         }
 }
@@ -145,14 +152,17 @@ fn value_of(constant: &Expr) -> Option<ScalarValue> {
 
 /// Whether `operands` are small, and have the same values each time that they are worked out.
 fn may_copy<'a>(operands: impl IntoIterator<Item = &'a Expr>) -> bool {
-    operands.into_iter().all(|operand| {
-        let mut nodes = 0;
-        let forbids = operand.exists(|node| {
-            nodes += 1;
-            Ok(nodes > MAX_COPIED_NODES || node.is_volatile_node())
-        });
-        matches!(forbids, Ok(false))
-    })
+    operands.into_iter().all(|operand| !has_more_nodes(operand, MAX_COPIED_NODES) && !operand.is_volatile())
+}
+
+/// Whether an expression has more than `max` nodes. It counts no further.
+pub(crate) fn has_more_nodes(expr: &Expr, max: usize) -> bool {
+    let mut nodes = 0;
+    let found = expr.exists(|_| {
+        nodes += 1;
+        Ok(nodes > max)
+    });
+    found.unwrap_or(true)
 }
 
 /// Makes a cast to nanoseconds one to microseconds.

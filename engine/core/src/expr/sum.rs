@@ -38,7 +38,8 @@ fn widened<A: ?Sized>(
     arguments: AccumulatorArgs,
     make: impl FnOnce(AccumulatorArgs) -> Result<Box<A>>,
 ) -> Result<Box<Widened<A>>> {
-    let (result, wide) = (arguments.return_type().clone(), wide_field(&arguments.expr_fields[0], &arguments.return_field));
+    let (result, wide) =
+        (arguments.return_type().clone(), wide_field(&arguments.expr_fields[0], &arguments.return_field));
     let inner = make(AccumulatorArgs { return_field: wide.clone(), ..arguments })?;
     Ok(Box::new(Widened { inner, wide: wide.data_type().clone(), result }))
 }
@@ -102,7 +103,9 @@ impl<A: ?Sized> Widened<A> {
         // Arrow's casts would check each value.
         let digits = match (arguments[0].data_type(), &self.wide) {
             (DataType::Int64, _) => arguments[0].as_primitive::<Int64Type>().unary(i128::from),
-            (DataType::Decimal128(..), DataType::Decimal128(..)) => arguments[0].as_primitive::<Decimal128Type>().clone(),
+            (DataType::Decimal128(..), DataType::Decimal128(..)) => {
+                arguments[0].as_primitive::<Decimal128Type>().clone()
+            }
             _ => return Ok([exact_cast(arguments[0].clone(), &self.wide)?]),
         };
         Ok([Arc::new(digits.with_data_type(self.wide.clone()))])
@@ -145,7 +148,13 @@ impl Accumulator for Widened<dyn Accumulator> {
 }
 
 impl GroupsAccumulator for Widened<dyn GroupsAccumulator> {
-    fn update_batch(&mut self, values: &[ArrayRef], to: &[usize], kept: Option<&BooleanArray>, groups: usize) -> Result<()> {
+    fn update_batch(
+        &mut self,
+        values: &[ArrayRef],
+        to: &[usize],
+        kept: Option<&BooleanArray>,
+        groups: usize,
+    ) -> Result<()> {
         self.inner.update_batch(&self.widen(values)?, to, kept, groups)
     }
 

@@ -9,6 +9,7 @@ use datafusion::logical_expr::{Expr, Operator, binary_expr, lit};
 
 use super::call::Function;
 use super::planner::Planner;
+use super::query::add_axis;
 use super::{Among, Call, Derivation, Frame, Motion, Span, StandIn, Window};
 use crate::Result;
 use crate::cube::{Attribute, Condition};
@@ -61,7 +62,7 @@ impl Planner<'_> {
             }
             Function::Window(..) => return self.window(call, to, own),
             Function::Across(summary, levels) => {
-                levels.iter().for_each(|&level| deepen(&mut to, level));
+                levels.iter().for_each(|&level| add_axis(&mut to.keys, level));
                 let (beneath, reads) = self.among(call, to, levels)?;
                 return Ok((Derivation::Across { beneath, summary: *summary, order: levels.clone() }, reads));
             }
@@ -117,7 +118,7 @@ impl Planner<'_> {
         let reached = to.key_beside(level).map_or(0, |key| to.keys[key].depth() + 1);
         // A longer path is a finer grouping, which only another call could tell from the cheaper condition.
         if reached > level.depth() || reached == level.depth() && call.measure.calls().next().is_some() {
-            deepen(to, level);
+            add_axis(&mut to.keys, level);
             return Ok(Motion::Hold(level, member.clone()));
         }
         let cube = self.view.cube;
@@ -161,7 +162,7 @@ impl Planner<'_> {
                 .collect();
         }
         let [code] = left[..] else { return Ok(None) };
-        deepen(to, level);
+        add_axis(&mut to.keys, level);
         Ok(Some(StandIn { level, code }))
     }
 
@@ -205,12 +206,4 @@ pub(crate) fn month_under_quarter(parts: &[DatePart], level: Attribute) -> Optio
 /// Lifts the conditions that mention only `level` and those above it.
 fn lift(frame: &mut Frame, level: Attribute) {
     frame.conditions.retain(|condition| !condition.is_only_on(|other| level.decides(other)));
-}
-
-/// Makes the frame's path reach `level`.
-fn deepen(frame: &mut Frame, level: Attribute) {
-    match frame.key_beside(level) {
-        Some(key) => frame.keys[key] = level.max(frame.keys[key]),
-        None => frame.keys.push(level),
-    }
 }

@@ -148,6 +148,19 @@ impl<'a> MeasureScope<'a> {
         Ok((name, measure.clone()))
     }
 
+    /// Binds the cube's measure called `name`.
+    pub fn named(&mut self, name: &str) -> Result<Arc<Measure>> {
+        let known = self.cube.measures.iter().map(|measure| measure.name.as_str());
+        self.of_cube(crate::names::find("measure", name, known)?).map(|(_, measure)| measure)
+    }
+
+    /// The measure that is just an aggregate of the facts.
+    pub fn of_aggregate(&mut self, aggregate: &Arc<Aggregate<Attribute>>) -> Result<Arc<Measure>> {
+        check_has_facts(self.cube, &aggregate.text)?;
+        let (_, term) = self.share(Term::Aggregate(Origin::default(), aggregate.clone()));
+        Scalar::input(term, &Field::new("", aggregate.data_type.clone(), true)).map(Arc::new)
+    }
+
     pub fn compile(&mut self, expr: ast::Expr) -> Result<Arc<Measure>> {
         let measure = crate::runtime::with_deep_stack(|| self.language.compile(expr, self))?;
         let term = match measure.as_input() {
@@ -200,11 +213,7 @@ impl<'a> MeasureScope<'a> {
     fn aggregate(&self, call: &ast::Function) -> Result<Term> {
         let part = self.part();
         let cube = part.map_or(self.cube, |part| &self.cube.parts[part].cube);
-        if !cube.parts.is_empty() {
-            return Err(Error::Query(format!(
-                "a combined cube has no facts of its own for `{call}`; make it a measure of a part"
-            )));
-        }
+        check_has_facts(cube, call)?;
         let table = cube.measure_table_among(&expr::names_in(call))?;
         let aggregate = match table {
             Some(table) => self.language.compile_aggregate(call, &mut TableScope { cube, table, params: self.params }),
@@ -229,6 +238,11 @@ impl<'a> MeasureScope<'a> {
             self.cube.measures.iter().map(|it| &it.name).chain(self.aliases.iter().map(|(alias, _)| alias)),
         )
     }
+}
+
+fn check_has_facts(cube: &CubeModel, call: impl std::fmt::Display) -> Result<()> {
+    let refusal = || format!("a combined cube has no facts of its own for `{call}`; make it a measure of a part");
+    if cube.parts.is_empty() { Ok(()) } else { Err(Error::Query(refusal())) }
 }
 
 fn field(term: Term, name: &str, data_type: &DataType) -> (Term, FieldRef) {

@@ -9,6 +9,7 @@ mod derive;
 mod measure;
 mod planner;
 mod query;
+mod sql;
 
 use std::sync::Arc;
 
@@ -18,7 +19,8 @@ use datafusion::common::ScalarValue;
 pub(crate) use derive::month_under_quarter;
 use hashbrown::HashMap;
 pub(crate) use measure::{Measure, Origin, Term};
-pub(crate) use query::BoundQuery;
+pub(crate) use query::{BoundQuery, Grouping};
+pub(crate) use sql::{Asked, SqlGrouping, measure_type};
 
 use crate::RetrievalKind;
 use crate::cube::{Attribute, Condition};
@@ -28,12 +30,21 @@ pub(crate) struct Plan {
     pub query: BoundQuery,
     pub frames: Vec<Frame>,
     pub retrievals: Vec<Retrieval>,
-    /// For each of the query's groupings, its frame and the retrieval that has its rows.
-    pub rows: Vec<(usize, usize)>,
+    /// One for each of the query's groupings.
+    pub rows: Vec<Shown>,
     /// The retrievals, each after those whose locations it needs. A derived one comes before any that it reads.
     pub order: Vec<usize>,
     /// The retrieval that has a term's values in a frame, by the frame and the term's id.
     sources: HashMap<(usize, usize), usize>,
+}
+
+/// Where the rows of one grouping come from.
+#[derive(Clone, Copy)]
+pub(crate) struct Shown {
+    pub frame: usize,
+    /// The same, under the grouping's slices.
+    pub sliced_frame: usize,
+    pub retrieval: usize,
 }
 
 impl Plan {

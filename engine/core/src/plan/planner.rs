@@ -3,12 +3,10 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
-use ashlar_dsl::GetAggregatesQuery;
 use hashbrown::{HashMap, HashSet};
 
-use super::{BoundQuery, Call, Frame, Measure, Origin, Plan, Retrieval, Scan, Step, Term};
+use super::{BoundQuery, Call, Frame, Grouping, Measure, Origin, Plan, Retrieval, Scan, Shown, Step, Term};
 use crate::cube::{Attribute, Condition, Space, View};
-use crate::expr::Language;
 use crate::{Error, Result};
 
 const MAX_RETRIEVALS: usize = 10_000;
@@ -40,8 +38,7 @@ enum Identity {
 }
 
 impl Plan {
-    pub fn new(query: &GetAggregatesQuery, view: &View, space: &mut Space, language: &Language) -> Result<Self> {
-        let query = BoundQuery::bind(query, view, language)?;
+    pub fn new(query: BoundQuery, view: &View, space: &mut Space) -> Result<Self> {
         let (frames, frame_numbers, retrievals, numbers, sources, made, measure, callers, visited) = Default::default();
         let axes = query.axes.clone();
         let mut planner = Planner {
@@ -64,20 +61,21 @@ impl Plan {
             query.measures.iter().map(|(name, measure)| (name.as_str(), measure)).chain(having).collect();
         let parts = planner.parts_of(measures.iter().map(|(_, measure)| &***measure));
         let mut rows = Vec::new();
-        for keys in &query.groupings {
+        for Grouping { keys, slices } in &query.groupings {
             let frame = planner.frame(keys.clone(), query.conditions.clone());
-            rows.push((frame, planner.reach(frame, &parts)?));
+            let sliced_frame = planner.frame(keys.clone(), [&query.conditions[..], slices].concat());
+            rows.push(Shown { frame, sliced_frame, retrieval: planner.reach(frame, &parts)? });
         }
-        for (name, measure) in measures {
+        for (place, (name, measure)) in measures.into_iter().enumerate() {
             (planner.measure, planner.visited) = (Some(name.into()), HashSet::new());
             let own_parts = planner.parts_of([&**measure]);
-            for &(frame, rows) in &rows {
-                planner.need(rows);
+            for &shown in &rows {
+                planner.need(shown.retrieval);
                 own_parts
                     .iter()
                     .filter(|part| parts.contains(part))
-                    .try_for_each(|&part| planner.reach(frame, &[part]).map(drop))?;
-                planner.read(measure, frame, (rows, 1))?;
+                    .try_for_each(|&part| planner.reach(shown.frame, &[part]).map(drop))?;
+                planner.read(measure, query.frame_of(place, shown), (shown.retrieval, 1))?;
             }
         }
         let order = planner.order();
@@ -129,7 +127,7 @@ impl Planner<'_> {
         Ok(reads)
     }
 
-    /// The parts of a combined cube that some measures use, or all if they use none. Any other cube is its own part.
+    /// The parts of a combined cube that some measures use, or all that may be read if they use none. Any other cube is its own part.
     pub fn parts_of<'m>(&self, measures: impl IntoIterator<Item = &'m Measure>) -> Vec<Option<usize>> {
         let mut parts: Vec<_> = measures.into_iter().flat_map(Measure::parts).map(Some).collect();
         parts.sort_unstable();
@@ -137,7 +135,7 @@ impl Planner<'_> {
         match (parts.is_empty(), self.view.cube.parts.len()) {
             (false, _) => parts,
             (true, 0) => vec![None],
-            (true, all) => (0..all).map(Some).collect(),
+            (true, all) => (0..all).map(Some).filter(|&part| self.view.part(part).check_allowed().is_ok()).collect(),
         }
     }
 
@@ -162,7 +160,8 @@ impl Planner<'_> {
 
     /// The retrieval of the aggregates of `origin`, by those levels and under those conditions of a frame that it has.
     fn scan(&mut self, origin: Origin, frame: usize) -> Result<usize> {
-        let (cube, frame) = (self.view.cube, &self.frames[frame]);
+        let (cube, frame, holder) = (self.view.cube, &self.frames[frame], self.view.part(origin.part));
+        origin.table.map_or_else(|| holder.check_allowed(), |table| holder.measure_table(table).map(drop))?;
         let part = origin.part.map(|part| &cube.parts[part]);
         let table = origin.table.map(|table| &part.map_or(cube, |part| &part.cube).measure_tables[table]);
         let own = |level: Attribute| {

@@ -7,27 +7,27 @@ use ashlar_dsl::{GetAggregatesQuery, same_name};
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::lit;
 
-use super::Measure;
 use super::measure::MeasureScope;
+use super::{Measure, Shown};
 use crate::cube::{Attribute, Condition, CubeModel, Prefer, View};
-use crate::expr::{self, Language, Params, ast};
+use crate::expr::{self, MAX_GROUPINGS, MAX_SUBTOTAL_COLUMNS, Params, ast};
 use crate::names::{excerpt, find, unquoted};
 use crate::{Error, Result};
-
-const MAX_GROUPINGS: usize = 4096;
-const MAX_SUBTOTAL_COLUMNS: usize = 63;
 
 /// The name of the column that tells totals from null members.
 pub(crate) const GROUPING: &str = "_grouping";
 
+#[derive(Default)]
 pub(crate) struct BoundQuery {
     /// The deepest level of each hierarchy in the result, in order of first mention.
     pub axes: Vec<Attribute>,
-    /// The groupings that give rows, each before any that is coarser. The first is `axes`.
-    pub groupings: Vec<Vec<Attribute>>,
+    /// The groupings that give rows.
+    pub groupings: Vec<Grouping>,
     pub subtotals: bool,
     pub conditions: Vec<Arc<Condition>>,
     pub measures: Vec<(String, Arc<Measure>)>,
+    /// In SQL, which of them keep to a grouping's slices.
+    pub sliced: Vec<bool>,
     pub having: Option<Arc<Measure>>,
     /// The names of the result's columns.
     pub columns: Vec<String>,
@@ -37,9 +37,15 @@ pub(crate) struct BoundQuery {
     pub top: Option<usize>,
 }
 
+pub(crate) struct Grouping {
+    pub keys: Vec<Attribute>,
+    /// Conditions that hold for some measures, and not for the rows.
+    pub slices: Vec<Arc<Condition>>,
+}
+
 impl BoundQuery {
-    pub fn bind(query: &GetAggregatesQuery, view: &View, language: &Language) -> Result<Self> {
-        let cube = view.cube;
+    pub fn bind(query: &GetAggregatesQuery, view: &View) -> Result<Self> {
+        let (cube, language) = (view.cube, &view.snapshot.catalog.language);
         let (filter, listed) = query.filter.as_ref().map(|filter| filter.to_sql()).unzip();
         let params = Params { named: Some(&query.params), listed: listed.as_deref().unwrap_or_default() };
         let conditions = filter.map(|filter| Condition::bind_all(&filter, cube, language, &params)).transpose()?;
@@ -81,7 +87,14 @@ impl BoundQuery {
         let order_by = query.order_by.iter().map(sort_key).collect::<Result<_>>()?;
         let groupings = if query.subtotals { subtotal_groupings(view, &axes)? } else { vec![axes.clone()] };
         let GetAggregatesQuery { subtotals, offset, top, .. } = *query;
-        Ok(Self { axes, groupings, subtotals, conditions, measures, having, columns, order_by, offset, top })
+        let groupings = groupings.into_iter().map(|keys| Grouping { keys, slices: Vec::new() }).collect();
+        let sliced = Vec::new();
+        Ok(Self { axes, groupings, subtotals, conditions, measures, sliced, having, columns, order_by, offset, top })
+    }
+
+    /// The frame in which the measure at `place` is read, for some rows. `having` comes after the measures.
+    pub fn frame_of(&self, place: usize, rows: Shown) -> usize {
+        if self.sliced.get(place) == Some(&true) { rows.sliced_frame } else { rows.frame }
     }
 }
 
@@ -89,13 +102,17 @@ impl BoundQuery {
 pub(super) fn bind_axes(by: &[String], cube: &CubeModel) -> Result<Vec<Attribute>> {
     let mut axes: Vec<Attribute> = Vec::new();
     for name in by {
-        let level = cube.resolve(unquoted(name), Prefer::Levels)?;
-        match axes.iter_mut().find(|axis| axis.is_beside(level)) {
-            Some(axis) => *axis = level.max(*axis),
-            None => axes.push(level),
-        }
+        add_axis(&mut axes, cube.resolve(unquoted(name), Prefer::Levels)?);
     }
     Ok(axes)
+}
+
+/// Makes the path in the hierarchy of `level` reach it.
+pub(super) fn add_axis(axes: &mut Vec<Attribute>, level: Attribute) {
+    match axes.iter_mut().find(|axis| axis.is_beside(level)) {
+        Some(axis) => *axis = level.max(*axis),
+        None => axes.push(level),
+    }
 }
 
 /// Binds a measure's name, or an expression with or without `as name`.
@@ -119,7 +136,7 @@ fn split_direction(text: &str) -> (&str, bool) {
 }
 
 /// The condition that holds a slicing hierarchy to its default, or else to the last member that a fact reaches.
-fn default_slice(view: &View, hierarchy: usize) -> Result<Condition> {
+pub(super) fn default_slice(view: &View, hierarchy: usize) -> Result<Condition> {
     let hierarchy = &view.cube.hierarchies[hierarchy];
     let (top, level) = (hierarchy.top(), view.cube.scalar(hierarchy.top())?);
     let values = view.dictionary(top)?.values.clone();

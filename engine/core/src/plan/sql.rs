@@ -88,7 +88,12 @@ fn needs_no_path(values: Attribute, measures: &[(String, Arc<Measure>)], cube: &
 }
 
 /// The condition, if any, that holds the measures to one slice in a set that lacks the hierarchy's top level.
-fn slice(view: &View, hierarchy: usize, conditions: &[Arc<Condition>], is_total: bool) -> Result<Option<Arc<Condition>>> {
+fn slice(
+    view: &View,
+    hierarchy: usize,
+    conditions: &[Arc<Condition>],
+    is_total: bool,
+) -> Result<Option<Arc<Condition>>> {
     let top = view.cube.hierarchies[hierarchy].top();
     if !is_total && !conditions.iter().any(|condition| condition.mentions.contains(&top)) {
         return default_slice(view, hierarchy).map(|it| Some(Arc::new(it)));

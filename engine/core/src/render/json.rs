@@ -110,7 +110,11 @@ fn stats(stats: &Stats) -> Json {
         &stats.retrievals,
         |it| json!({ "kind": it.kind.to_string(), "levels": it.levels, "locations": it.locations, "rollup": it.rollup }),
     );
-    json!({ "locations": stats.locations, "retrievals": retrievals, "rows_scanned": stats.rows_scanned })
+    let mut counts = json!({ "locations": stats.locations, "retrievals": retrievals });
+    if let Some(rows) = stats.rows_scanned {
+        counts["rows_scanned"] = rows.into();
+    }
+    counts
 }
 
 impl Explanation {

@@ -10,7 +10,7 @@ mod value;
 use std::io::{self, BufRead, Read, Write};
 use std::sync::Arc;
 
-use ashlar_dsl::{Context, Filter, GetAggregatesQuery};
+use ashlar_dsl::{Context, Filter, GetAggregatesQuery, SqlQuery};
 use serde_json::value::RawValue;
 
 use crate::names::excerpt;
@@ -25,6 +25,7 @@ type Op = fn(&mut Session, Fields<'_>) -> Result<Answer>;
 
 const OPS: &[(&str, Op)] = &[
     ("query", query),
+    ("sql", sql),
     ("explain", explain),
     ("set", set),
     ("describe", describe),
@@ -46,15 +47,15 @@ enum Answer {
 impl Session {
     /// Answers a JSON request, such as `{"op": "query", "by": ["city"]}`, with one line of JSON, and flushes `out`.
     ///
-    /// The ops are `query`, `explain`, `set`, `describe`, `commit`, `sync` and `decide`. A request that fails is answered with its
+    /// The ops are `query`, `sql`, `explain`, `set`, `describe`, `commit`, `sync` and `decide`. A request that fails is answered with its
     /// [error](Error::to_json), so this fails only if `out` does.
     pub fn answer(&mut self, request: &str, out: impl Write) -> io::Result<()> {
-        write_answer(self.perform(request.as_bytes()), out)
+        write_answer(parse(request.as_bytes()).and_then(|fields| self.perform(fields)), out)
     }
 
     /// [Answers](Self::answer) each line of `requests` that isn't blank, until they end.
     ///
-    /// A line that is too long, or isn't UTF-8, is answered with an error like any other faulty request.
+    /// Here a request may also carry a `role`, which holds for that request. A line that is too long, or isn't UTF-8, is answered with an error like any other faulty request.
     pub fn answer_lines(&mut self, mut requests: impl BufRead, mut out: impl Write) -> io::Result<()> {
         loop {
             // One byte past the limit shows that a line is too long, and the rest of it is never held.
@@ -68,15 +69,18 @@ impl Session {
             } else if line.trim_ascii().is_empty() {
                 continue;
             }
-            write_answer(self.perform(&line), &mut out)?;
+            write_answer(parse(&line).and_then(|fields| self.perform_line(fields)), &mut out)?;
         }
     }
 
-    fn perform(&mut self, request: &[u8]) -> Result<Answer> {
-        if request.len() > MAX_REQUEST_BYTES {
-            return Err(Error::Query(format!("a request may be at most {}", Bytes(MAX_REQUEST_BYTES as u64))));
+    fn perform_line(&mut self, mut fields: Fields<'_>) -> Result<Answer> {
+        match fields.take::<String>("role")? {
+            Some(role) => self.as_role(&role, |session| session.perform(fields)),
+            None => self.perform(fields),
         }
-        let mut fields = Fields::parse(request)?;
+    }
+
+    fn perform(&mut self, mut fields: Fields<'_>) -> Result<Answer> {
         let name: Option<String> = fields.take("op")?;
         let Some((_, op)) = OPS.iter().find(|(known, _)| name.as_deref() == Some(known)) else {
             let fault = name.map_or("the request has no `op`".into(), |name| format!("`{}` is no op", excerpt(&name)));
@@ -85,6 +89,13 @@ impl Session {
         };
         op(self, fields)
     }
+}
+
+fn parse(request: &[u8]) -> Result<Fields<'_>> {
+    if request.len() > MAX_REQUEST_BYTES {
+        return Err(Error::Query(format!("a request may be at most {}", Bytes(MAX_REQUEST_BYTES as u64))));
+    }
+    Fields::parse(request)
 }
 
 fn write_answer(answer: Result<Answer>, mut out: impl Write) -> io::Result<()> {
@@ -103,9 +114,18 @@ fn query(session: &mut Session, fields: Fields<'_>) -> Result<Answer> {
     Ok(Answer::Rows { cells: supposing.as_ref().unwrap_or(session).execute(&query)?, show })
 }
 
-fn explain(session: &mut Session, fields: Fields<'_>) -> Result<Answer> {
+fn sql(session: &mut Session, mut fields: Fields<'_>) -> Result<Answer> {
+    let mut query = SqlQuery::new(fields.require::<String>("text")?);
+    (query.params, query.context) = (fields.take_params()?, fields.take_context(Context::default())?);
+    let show = fields.take("show")?.unwrap_or(usize::MAX);
+    fields.finish()?;
+    Ok(Answer::Rows { cells: session.sql(query)?, show })
+}
+
+fn explain(session: &mut Session, mut fields: Fields<'_>) -> Result<Answer> {
+    let explain = if fields.take("analyze")?.unwrap_or(false) { Session::explain_analyze } else { Session::explain };
     let (query, supposing, _) = read_query(session, fields)?;
-    Ok(Answer::Json(supposing.as_ref().unwrap_or(session).explain(&query)?.to_json()))
+    Ok(Answer::Json(explain(supposing.as_ref().unwrap_or(session), &query)?.to_json()))
 }
 
 fn set(session: &mut Session, mut fields: Fields<'_>) -> Result<Answer> {
@@ -117,7 +137,7 @@ fn set(session: &mut Session, mut fields: Fields<'_>) -> Result<Answer> {
 
 fn describe(session: &mut Session, fields: Fields<'_>) -> Result<Answer> {
     fields.finish()?;
-    Ok(Answer::Json(session.engine().describe()?.to_json()))
+    Ok(Answer::Json(session.describe()?.to_json()))
 }
 
 fn commit(session: &mut Session, mut fields: Fields<'_>) -> Result<Answer> {

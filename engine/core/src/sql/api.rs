@@ -57,8 +57,10 @@ impl Session {
         self.guarded(|| {
             let syntax = Syntax::parse(text)?;
             let params = self.with_names(&snapshot, &Params::NONE, |names| Statement::param_types(syntax, names))?;
-            let params: Vec<_> = params.into_iter().map(|(name, it)| (name, it.as_ref().and_then(column_type))).collect();
-            let samples = params.iter().map(|(name, it)| (name.clone(), sample(it.unwrap_or(ColumnType::Text)))).collect();
+            let params: Vec<_> =
+                params.into_iter().map(|(name, it)| (name, it.as_ref().and_then(column_type))).collect();
+            let samples =
+                params.iter().map(|(name, it)| (name.clone(), sample(it.unwrap_or(ColumnType::Text)))).collect();
             let (syntax, samples) = (Syntax::parse(text)?, Params { named: Some(&samples), listed: &[] });
             let explains = syntax.explain.is_some();
             let statement = self.with_names(&snapshot, &samples, |names| Statement::of(syntax, names))?;
@@ -96,7 +98,8 @@ impl Session {
         let (syntax, params) = (Syntax::parse(&query.text)?, Params { named: Some(&query.params), listed: &[] });
         let explain = syntax.explain;
         let statement = self.with_names(&snapshot, &params, |names| Statement::of(syntax, names))?;
-        let cube = |source: &Source| if let &Source::Cube(at) = source { Some(&*snapshot.catalog.cubes[at]) } else { None };
+        let cube =
+            |source: &Source| if let &Source::Cube(at) = source { Some(&*snapshot.catalog.cubes[at]) } else { None };
         let limits = self.limits(&query.context, statement.sources.iter().filter_map(cube));
         let budget = match explain {
             Some(Explain::Plan) => limits.unenforced(core, halt.clone()),
@@ -111,7 +114,7 @@ impl Session {
         let mut stats = stages.stats;
         let scanned = stats.rows_scanned.unwrap_or(0) + reading.rows_scanned.load(Ordering::Relaxed);
         stats.rows_scanned = (!self.access().is_restricted()).then_some(scanned);
-        Ok(Cells::of_rows(batch, snapshot.version, stats))
+        Ok(Cells { stats, ..Cells::of_rows(batch, snapshot.version) })
     }
 
     fn with_names<T>(&self, snapshot: &Snapshot, params: &Params, work: impl FnOnce(Names) -> Result<T>) -> Result<T> {
@@ -130,7 +133,9 @@ fn complete(statement: Statement, stages: &mut Stages, reading: &Arc<Reading>) -
     let schema = operators::normal_schema(rest.schema());
     let batches = match stages.is_dry {
         true => Vec::new(),
-        false => finish::rows_of(&rest, None, &reading.budget)?.map_or_else(|| operators::collect(rest, reading), Ok)?,
+        false => {
+            finish::rows_of(&rest, None, &reading.budget)?.map_or_else(|| operators::collect(rest, reading), Ok)?
+        }
     };
     let batch = finish::united(&batches, &schema, &reading.budget)?;
     if let Some((mut report, steps)) = stages.report.take().zip(steps) {

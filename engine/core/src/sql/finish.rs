@@ -94,7 +94,8 @@ fn evaluate(expr: &Expr, input: &LogicalPlan, batch: &RecordBatch) -> Result<Arr
         Expr::Column(column) => Ok(batch.column(schema.index_of_column(column)?).clone()),
         _ => {
             let scalar = Scalar::new(expr.clone(), schema, &(0..batch.num_columns()).collect::<Vec<_>>())?;
-            let inputs = scalar.inputs.iter().map(|&at| rows::plain(batch.column(at).clone(), schema.field(at).data_type()));
+            let inputs =
+                scalar.inputs.iter().map(|&at| rows::plain(batch.column(at).clone(), schema.field(at).data_type()));
             scalar.evaluate(inputs.collect::<Result<_>>()?, batch.num_rows())
         }
     }

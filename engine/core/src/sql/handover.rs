@@ -143,7 +143,9 @@ pub(super) fn relation_under(grouping: &Aggregate) -> Option<&Relation> {
     loop {
         step = match step {
             LogicalPlan::Filter(_) | LogicalPlan::Projection(_) | LogicalPlan::SubqueryAlias(_) => step.inputs()[0],
-            LogicalPlan::TableScan(scan) if scan.filters.is_empty() && scan.fetch.is_none() => return Relation::of(scan),
+            LogicalPlan::TableScan(scan) if scan.filters.is_empty() && scan.fetch.is_none() => {
+                return Relation::of(scan);
+            }
             _ => return None,
         }
     }

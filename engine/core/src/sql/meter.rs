@@ -27,7 +27,11 @@ pub(super) struct Meter {
 
 impl Meter {
     pub fn new(budget: &Budget) -> crate::Result<Arc<Self>> {
-        Ok(Arc::new(Self { budget: budget.clone(), held: Mutex::new((0, budget.reserve(0)?)), is_closed: false.into() }))
+        Ok(Arc::new(Self {
+            budget: budget.clone(),
+            held: Mutex::new((0, budget.reserve(0)?)),
+            is_closed: false.into(),
+        }))
     }
 
     /// Returns the memory now, and stops any task that DataFusion has yet to drop.

@@ -57,7 +57,9 @@ impl Reading {
     fn view(&self, source: Source) -> Result<View<'_>> {
         let catalog = &self.snapshot.catalog;
         let cube = match source {
-            Source::Table(table) => self.access.check_unrestricted("read tables").map(|()| &catalog.plain_cubes[table])?,
+            Source::Table(table) => {
+                self.access.check_unrestricted("read tables").map(|()| &catalog.plain_cubes[table])?
+            }
             Source::Cube(cube) => &catalog.cubes[cube],
         };
         View::new(cube, &self.snapshot, &self.budget).under(&self.access)

@@ -83,7 +83,8 @@ pub(super) fn state(reading: &Reading, meter: &Arc<Meter>) -> Result<SessionStat
     // Ashlar's functions may give null where DataFusion's operators would not, as division does.
     config.options_mut().execution.skip_physical_aggregate_schema_check = true;
     let disk = DiskManagerBuilder::default().with_mode(DiskManagerMode::Disabled);
-    let runtime = RuntimeEnvBuilder::new().with_memory_pool(meter.clone()).with_disk_manager_builder(disk).build_arc()?;
+    let runtime =
+        RuntimeEnvBuilder::new().with_memory_pool(meter.clone()).with_disk_manager_builder(disk).build_arc()?;
     let state = SessionStateBuilder::new().with_config(config).with_runtime_env(runtime);
     Ok(state.with_optimizer_rules(RULES.clone()).with_aggregate_functions(vec![first_value_udaf()]).build())
 }

@@ -69,7 +69,8 @@ impl ExecutionPlan for Pages {
     }
 
     fn execute(&self, partition: usize, _: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
-        let (own, read) = ((partition..self.count).step_by(self.properties.partitioning.partition_count()), self.read.clone());
+        let (own, read) =
+            ((partition..self.count).step_by(self.properties.partitioning.partition_count()), self.read.clone());
         let batches = stream::iter(own).then(move |page| read(page)).map_err(Into::into);
         let batches = batches.try_filter(|batch| std::future::ready(batch.num_rows() > 0));
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches)))

@@ -38,7 +38,8 @@ impl Session {
             cubes.push(snapshot.catalog.cubes[cube].clone());
         }
         let name = context.state_ref().read().config_options().catalog.default_catalog.clone();
-        let catalog = context.catalog(&name).ok_or_else(|| Error::Query("the context has no default catalog".into()))?;
+        let catalog =
+            context.catalog(&name).ok_or_else(|| Error::Query("the context has no default catalog".into()))?;
         catalog.register_schema(CUBES, Arc::new(schema))?;
 
         let state = context.state_ref();

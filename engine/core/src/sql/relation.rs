@@ -45,7 +45,9 @@ impl Relation {
         let columns = table.columns.fields().iter().enumerate();
         Self::new(
             Source::Table(place),
-            columns.map(|(column, it)| (it.name().clone(), Attribute::Column { source: 0, column }, it.data_type().clone())),
+            columns.map(|(column, it)| {
+                (it.name().clone(), Attribute::Column { source: 0, column }, it.data_type().clone())
+            }),
         )
     }
 
@@ -74,7 +76,16 @@ impl Relation {
 
     /// How the model spells a column.
     pub(super) fn spelling(&self, name: &str) -> Option<&String> {
-        Some(&self.columns.get(self.schema.fields().find(name)?.0)?.0)
+        self.column(name).map(|(spelling, _)| spelling)
+    }
+
+    /// What a column stands for.
+    pub(super) fn attribute(&self, name: &str) -> Option<Attribute> {
+        self.column(name).map(|&(_, attribute)| attribute)
+    }
+
+    fn column(&self, name: &str) -> Option<&(String, Attribute)> {
+        self.columns.get(self.schema.fields().find(name)?.0)
     }
 }
 

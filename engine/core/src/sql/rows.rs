@@ -98,9 +98,15 @@ impl TableProvider for Rows {
         let schema = Arc::new(self.schema.project(&columns)?);
         let pages: Vec<_> = self.batches.iter().flat_map(|batch| slices(batch, PAGE_ROWS)).collect();
         let (rows, own) = (pages.iter().map(RecordBatch::num_rows).sum(), schema.clone());
-        Ok(Pages::plan("AshlarRows", schema, (pages.len(), session.config().target_partitions()), Some(rows), move |page| {
-            let values = columns.iter().map(|&column| pages[page].column(column).clone()).collect();
-            Box::pin(std::future::ready(batch(own.clone(), values, pages[page].num_rows())))
-        }))
+        Ok(Pages::plan(
+            "AshlarRows",
+            schema,
+            (pages.len(), session.config().target_partitions()),
+            Some(rows),
+            move |page| {
+                let values = columns.iter().map(|&column| pages[page].column(column).clone()).collect();
+                Box::pin(std::future::ready(batch(own.clone(), values, pages[page].num_rows())))
+            },
+        ))
     }
 }

@@ -27,9 +27,12 @@ pub(super) fn bind(
     mut reading_of: impl FnMut(&Relation) -> Option<Arc<Reading>>,
 ) -> DataFusionResult<LogicalPlan> {
     let bound = plan.transform_up_with_subqueries(|step| match step {
-        LogicalPlan::TableScan(scan) if let Some(relation) = Relation::of(&scan) && let Some(reading) = reading_of(relation) => {
+        LogicalPlan::TableScan(ref scan)
+            if let Some(relation) = Relation::of(scan)
+                && let Some(reading) = reading_of(relation) =>
+        {
             let source = provider_as_source(Arc::new(Bound { relation: relation.clone(), reading }));
-            Ok(Transformed::yes(LogicalPlan::TableScan(TableScan { source, ..scan })))
+            Ok(Transformed::yes(LogicalPlan::TableScan(TableScan { source, ..scan.clone() })))
         }
         other => Ok(Transformed::no(other)),
     });
@@ -103,7 +106,8 @@ impl TableProvider for Bound {
     ) -> DataFusionResult<Arc<dyn ExecutionPlan>> {
         let columns = projection.cloned().unwrap_or_else(|| (0..self.schema().fields().len()).collect());
         let (schema, parts) = (Arc::new(self.schema().project(&columns)?), self.parts(&columns, filters)?);
-        let pages_of = |(index, part): (usize, &PartScan)| part.to_scan().pages().into_iter().map(move |page| (index, page));
+        let pages_of =
+            |(index, part): (usize, &PartScan)| part.to_scan().pages().into_iter().map(move |page| (index, page));
         let pages: Vec<_> = parts.iter().enumerate().flat_map(pages_of).collect();
         // DataFusion takes a filter that it knows nothing of to keep a fifth of the rows.
         let live: usize = parts.iter().map(|it| it.part.live_rows()).sum();

@@ -54,16 +54,16 @@ impl<'a> Stages<'a> {
     /// `UNION`, `INTERSECT` and `EXCEPT` drop repeated rows with a step that nobody wrote, and that doesn't count.
     fn step(&mut self, plan: LogicalPlan, is_implied: bool) -> Result<LogicalPlan> {
         self.reading.budget.check()?;
-        let is_union = matches!(&plan, LogicalPlan::Distinct(Distinct::All(it)) if matches!(**it, LogicalPlan::Union(_)));
+        let is_union =
+            matches!(&plan, LogicalPlan::Distinct(Distinct::All(it)) if matches!(**it, LogicalPlan::Union(_)));
         let mut implies = match &plan {
             LogicalPlan::Join(join) if join.null_equality == NullEquality::NullEqualsNull => {
                 matches!(join.join_type, JoinType::LeftSemi | JoinType::LeftAnti)
             }
             _ => false,
         };
-        let mut descend = |input, is_implied| {
-            Ok(Transformed::yes(crate::runtime::with_deep_stack(|| self.step(input, is_implied))?))
-        };
+        let mut descend =
+            |input, is_implied| Ok(Transformed::yes(crate::runtime::with_deep_stack(|| self.step(input, is_implied))?));
         let plan = plan.map_subqueries(|it| descend(it, false))?.data;
         match plan.map_children(|input| descend(input, std::mem::take(&mut implies)))?.data {
             implied @ LogicalPlan::Distinct(Distinct::All(_)) if is_implied || is_union => Ok(implied),
@@ -137,7 +137,8 @@ impl<'a> Stages<'a> {
         let max_groups = room.filter(|_| !sets[0].is_empty()).map(|it| it.locations.saturating_mul(sets.len() as u64));
         aggregates.extend(max_groups.map(|max| gauge::call(max, budget)));
         let gauged = Aggregate::try_new(grouping.input.clone(), grouping.group_expr.clone(), aggregates)?;
-        let outcome = operators::collect_as(LogicalPlan::Aggregate(gauged), grouping.schema.inner().clone(), self.reading);
+        let outcome =
+            operators::collect_as(LogicalPlan::Aggregate(gauged), grouping.schema.inner().clone(), self.reading);
         if let (Some(Stop::Locations), Some(finest)) = (budget.stopped(), sets.iter().max()) {
             self.count(grouping, finest, u64::MAX)?;
         }
@@ -194,13 +195,15 @@ impl<'a> Stages<'a> {
         if let Some(room) = self.limits.room(self.stats.locations).filter(|room| locations > room.locations) {
             let measures = names().skip(grouping.group_expr_len()?).collect();
             let held = Count(self.stats.locations);
-            let earlier = (room.locations < room.max).then(|| format!("the groupings before this one held {held} locations"));
+            let earlier =
+                (room.locations < room.max).then(|| format!("the groupings before this one held {held} locations"));
             let advice = "group by less, or narrow WHERE; LIMIT and HAVING don't help, since they come after the count";
             let advice = earlier.into_iter().chain([advice.into(), format!("raise `{}_limit`", room.limit)]).collect();
             let levels = levels.map(|name| LevelSize { name, members: None }).collect();
             return Err(room.exceeded(RetrievalKind::Facts, levels, measures, advice));
         }
-        let retrieval = RetrievalStats { kind: RetrievalKind::Facts, levels: levels.collect(), locations, rollup: false };
+        let retrieval =
+            RetrievalStats { kind: RetrievalKind::Facts, levels: levels.collect(), locations, rollup: false };
         self.stats.add(Stats { locations, retrievals: vec![retrieval], rows_scanned: None });
         Ok(())
     }

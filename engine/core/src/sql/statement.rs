@@ -9,7 +9,7 @@ use datafusion::catalog::cte_worktable::CteWorkTable;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{ScalarValue, TableReference};
-use datafusion::datasource::provider_as_source;
+use datafusion::datasource::{DefaultTableSource, provider_as_source};
 use datafusion::error::Result as DataFusionResult;
 use datafusion::execution::{SessionStateBuilder, SessionStateDefaults};
 use datafusion::logical_expr::planner::{ContextProvider, ExprPlanner, TypePlanner};
@@ -75,7 +75,8 @@ impl Statement {
         let plan = guarded(|| expr::type_plan(written, &literals))?;
         let relations = planner.relations.into_inner();
         let spell = |name: &String| {
-            let column = || relations.values().find_map(|(relation, _)| relation.spelling(name));
+            let column =
+                || relations.values().find_map(|it| it.table_provider.downcast_ref::<Relation>()?.spelling(name));
             syntax.quoted.get(name).or_else(column).unwrap_or(name).clone()
         };
         let names = plan.schema().fields().iter().map(|field| spell(field.name())).collect();
@@ -109,7 +110,7 @@ struct Planner<'a> {
     literals: &'a [ScalarValue],
     planners: Vec<Arc<dyn ExprPlanner>>,
     /// Those named so far. Each is made once, so that equal scans are seen to be.
-    relations: RefCell<IndexMap<Source, (Relation, Arc<dyn TableSource>)>>,
+    relations: RefCell<IndexMap<Source, Arc<DefaultTableSource>>>,
 }
 
 impl<'a> Planner<'a> {
@@ -161,12 +162,12 @@ impl<'a> Planner<'a> {
 impl ContextProvider for Planner<'_> {
     fn get_table_source(&self, name: TableReference) -> DataFusionResult<Arc<dyn TableSource>> {
         let (source, mut relations) = (self.source(&name)?, self.relations.borrow_mut());
-        let (_, known) = relations.entry(source).or_insert_with(|| {
+        let known = relations.entry(source).or_insert_with(|| {
             let relation = match source {
                 Source::Table(table) => Relation::of_table(table, &self.names.tables[table]),
                 Source::Cube(cube) => Relation::of_cube(cube, &self.names.cubes[cube]),
             };
-            (relation.clone(), provider_as_source(Arc::new(relation)))
+            Arc::new(DefaultTableSource::new(Arc::new(relation)))
         });
         Ok(known.clone())
     }

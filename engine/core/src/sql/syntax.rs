@@ -6,7 +6,9 @@ use datafusion::common::ScalarValue;
 use hashbrown::HashMap;
 
 use super::relation::CUBES;
-use crate::expr::ast::{self, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, Query, Select, VisitMut, VisitorMut};
+use crate::expr::ast::{
+    self, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, Query, Select, VisitMut, VisitorMut,
+};
 use crate::expr::{self, Params};
 use crate::{Error, Result};
 
@@ -45,9 +47,10 @@ impl Syntax {
             match params.literal(&written.value) {
                 Ok(Some(value)) => {
                     // The same value must be the same expression, for `SELECT` to match `GROUP BY`.
-                    let known = literals.iter().take(MAX_COMPARED).position(|it: &ScalarValue| {
-                        *it == value && it.data_type() == value.data_type()
-                    });
+                    let known = literals
+                        .iter()
+                        .take(MAX_COMPARED)
+                        .position(|it: &ScalarValue| *it == value && it.data_type() == value.data_type());
                     let place = known.unwrap_or(literals.len());
                     literals.extend(known.is_none().then_some(value));
                     *expr = Expr::Identifier(ast::Ident::new(format!("@{place}")));
