@@ -35,15 +35,21 @@ pub(crate) fn parse_named(text: &str) -> Result<(Expr, Option<String>)> {
     Ok((expr, name.map(|name| name.value)))
 }
 
-/// Parses one statement, with its names in lower case. Also returns how those in quotes were spelt.
+/// Parses one statement, with its names in lower case. Also returns how aliases and quoted names were spelt.
 pub(crate) fn parse_statement(text: &str) -> Result<(Statement, HashMap<String, String>)> {
-    let (mut tokens, mut quoted, mut tables) = (tokenize(text)?, HashMap::new(), 0);
+    let (mut tokens, mut spellings, mut tables) = (tokenize(text)?, HashMap::new(), 0);
+    let mut before = Keyword::NoKeyword;
     for TokenWithSpan { token, .. } in &mut tokens {
         let Token::Word(word) = token else { continue };
         tables += usize::from(matches!(word.keyword, Keyword::UNION | Keyword::INTERSECT | Keyword::EXCEPT));
         let lower = word.value.to_lowercase();
         let spelling = std::mem::replace(&mut word.value, lower);
-        quoted.extend(word.quote_style.map(|_| (word.value.clone(), spelling)));
+        // In `CAST(x AS DATE)` it is a type.
+        let is_type = word.keyword != Keyword::NoKeyword && spelling == spelling.to_uppercase();
+        let is_alias = std::mem::replace(&mut before, word.keyword) == Keyword::AS && !is_type;
+        if word.quote_style.is_some() || is_alias {
+            spellings.insert(word.value.clone(), spelling);
+        }
     }
     if tables > MAX_TABLES {
         return Err(too_many_tables());
@@ -53,7 +59,7 @@ pub(crate) fn parse_statement(text: &str) -> Result<(Statement, HashMap<String, 
         while parser.consume_token(&Token::SemiColon) {}
         Ok(statement)
     })?;
-    Ok((statement, quoted))
+    Ok((statement, spellings))
 }
 
 fn tokenize(text: &str) -> Result<Vec<TokenWithSpan>> {

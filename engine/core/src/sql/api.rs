@@ -142,7 +142,7 @@ fn complete(statement: Statement, stages: &mut Stages, reading: &Arc<Reading>) -
         report.push(format!("the result comes from:\n{}", indented(&steps)));
         let (rows, locations) = (batch.num_rows(), stages.stats.locations);
         report.extend((!stages.is_dry).then(|| format!("rows: {rows}, locations: {locations}")));
-        let lines = StringArray::from_iter_values(report.join("\n").lines());
+        let lines = StringArray::from(report.join("\n").lines().collect::<Vec<_>>());
         return Ok(RecordBatch::try_from_iter([(PLAN, Arc::new(lines) as ArrayRef)])?);
     }
     let column = |(values, field): (&ArrayRef, &Arc<Field>)| match values.data_type() {

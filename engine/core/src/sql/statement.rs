@@ -77,7 +77,7 @@ impl Statement {
         let spell = |name: &String| {
             let column =
                 || relations.values().find_map(|it| it.table_provider.downcast_ref::<Relation>()?.spelling(name));
-            syntax.quoted.get(name).or_else(column).unwrap_or(name).clone()
+            syntax.spellings.get(name).or_else(column).unwrap_or(name).clone()
         };
         let names = plan.schema().fields().iter().map(|field| spell(field.name())).collect();
         Ok(Self { plan, names, changing, sources: relations.into_keys().collect() })

@@ -15,8 +15,8 @@ use crate::{Error, Result};
 pub(super) struct Syntax {
     pub query: Box<Query>,
     pub explain: Option<Explain>,
-    /// The names that stood in double quotes, by their lower case.
-    pub quoted: HashMap<String, String>,
+    /// Aliases and quoted names as they were written, by their lower case.
+    pub spellings: HashMap<String, String>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -27,7 +27,7 @@ pub(super) enum Explain {
 
 impl Syntax {
     pub fn parse(text: &str) -> Result<Self> {
-        let (statement, quoted) = expr::parse_statement(text)?;
+        let (statement, spellings) = expr::parse_statement(text)?;
         let (statement, explain) = match statement {
             ast::Statement::Explain { statement, analyze, format: None, options: None, .. } => {
                 (*statement, Some(if analyze { Explain::Analyze } else { Explain::Plan }))
@@ -36,7 +36,7 @@ impl Syntax {
         };
         let ast::Statement::Query(mut query) = statement else { return Err(writes()) };
         let _ = VisitMut::visit(&mut query, &mut MeasureOwners);
-        Ok(Self { query, explain, quoted })
+        Ok(Self { query, explain, spellings })
     }
 
     /// Replaces each param, and each number that a float can't hold, by a variable. Returns their values.
