@@ -166,7 +166,14 @@ const SECOND: u64 = 1_000_000_000;
 const COUNT: Units = Units { example: "a whole number such as 10000", suffixes: &[("", 1)] };
 const NANOSECONDS: Units = Units {
     example: "a time such as \"500ms\", \"30s\" or \"5m\"",
-    suffixes: &[("us", 1_000), ("ms", 1_000_000), ("s", SECOND), ("m", 60 * SECOND), ("h", 3600 * SECOND)],
+    suffixes: &[
+        ("us", 1_000),
+        ("ms", 1_000_000),
+        ("s", SECOND),
+        ("m", 60 * SECOND),
+        ("h", 3600 * SECOND),
+        ("d", 86_400 * SECOND),
+    ],
 };
 const BYTES: Units = Units {
     example: "a size such as \"256MiB\" or \"2GB\"",
@@ -195,6 +202,11 @@ impl Units {
         let whole = number.parse::<u64>().ok().map(|n| n.saturating_mul(unit));
         whole.or_else(|| fraction().map(|n| (n * unit as f64) as u64))
     }
+}
+
+/// Reads a time such as `5m`.
+pub(crate) fn duration(text: &str) -> Option<Duration> {
+    NANOSECONDS.read(&text.trim().to_lowercase()).map(Duration::from_nanos)
 }
 
 fn parse(name: &str, text: Option<&str>, usual: Limit<u64>, units: Units) -> Result<Option<Limit<u64>>, ParseError> {

@@ -8,6 +8,7 @@ mod context;
 mod cube;
 mod cube_builder;
 mod decision;
+mod derived;
 mod error;
 mod filter;
 mod model;
@@ -22,6 +23,7 @@ pub use context::{Context, ContextValue, Limit, QueriesMemoryLimit, QueriesResul
 pub use cube::{Cube, DatePart, Hierarchy, Join, Level, MeasureTable, Rollup};
 pub use cube_builder::CubeBuilder;
 pub use decision::{DecisionTable, HitPolicy};
+pub use derived::{CalculatedTable, DerivedTable, Incremental, LateRows, RecurringAnalytic, WriteMode};
 pub use error::{ModelError, ParseError, SourceLine};
 pub use filter::{Filter, Subject, column, level};
 pub use model::Model;

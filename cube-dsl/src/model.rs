@@ -4,10 +4,14 @@ use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
 use serde::Deserialize;
+use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use crate::cube::repeated;
-use crate::{Cube, DecisionTable, ModelError, Role, SourceLine, TableDefinition};
+use crate::{
+    CalculatedTable, Cube, DecisionTable, DerivedTable, ModelError, RecurringAnalytic, Role, SourceLine,
+    TableDefinition,
+};
 
 /// The tables and cubes of a model file.
 #[derive(Debug, Clone, Default)]
@@ -21,6 +25,8 @@ pub struct Model {
     pub decisions: Vec<DecisionTable>,
     /// The roles, in the file's order.
     pub roles: Vec<Role>,
+    /// The calculated tables and the recurring analytics, in the file's order.
+    pub derived: Vec<DerivedTable>,
     file: PathBuf,
     text: String,
 }
@@ -30,6 +36,8 @@ pub struct Model {
 struct Sections {
     tables: IndexMap<String, TableDefinition>,
     cubes: IndexMap<String, Cube>,
+    calculated: IndexMap<Spanned<String>, CalculatedTable>,
+    recurring: IndexMap<Spanned<String>, RecurringAnalytic>,
     roles: IndexMap<String, Role>,
     decisions: IndexMap<String, DecisionTable>,
 }
@@ -53,15 +61,34 @@ impl Model {
         }
         model.cubes.extend(sections.cubes.into_iter().map(|(name, cube)| Cube { name, ..cube }));
         model.roles.extend(sections.roles.into_iter().map(|(name, role)| Role { name, ..role }));
+        let mut derived = Vec::new();
+        for (name, table) in sections.calculated {
+            derived.push((
+                name.span().start,
+                DerivedTable::Calculated(CalculatedTable { name: name.into_inner(), ..table }),
+            ));
+        }
+        for (name, it) in sections.recurring {
+            derived.push((
+                name.span().start,
+                DerivedTable::Recurring(RecurringAnalytic { name: name.into_inner(), ..it }),
+            ));
+        }
+        derived.sort_by_key(|(start, _)| *start);
+        model.derived = derived.into_iter().map(|(_, table)| table).collect();
         model.validate().map_err(|error| model.locate(error))?;
         Ok(model)
     }
 
     /// Checks all that can be checked without reading the tables.
     pub fn validate(&self) -> Result<(), ModelError> {
-        if let Some(name) = repeated(self.tables.iter().map(|table| table.name.as_str())) {
-            return Err(ModelError::new(&["tables", name], "another table has this name"));
+        let tables = self.tables.iter().map(|table| table.name.as_str());
+        if let Some(name) = repeated(tables.chain(self.derived.iter().map(DerivedTable::name))) {
+            let derived = self.derived.iter().rfind(|table| table.name() == name);
+            let section = derived.map_or("tables", |table| table.path_to("")[0]);
+            return Err(ModelError::new(&[section, name], "another table has this name"));
         }
+        self.derived.iter().try_for_each(DerivedTable::validate)?;
         if let Some(name) = repeated(self.cubes.iter().map(|cube| cube.name.as_str())) {
             return Err(ModelError::new(&["cubes", name], "another cube has this name"));
         }

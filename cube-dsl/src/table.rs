@@ -25,6 +25,8 @@ pub struct TableDefinition {
     pub key: Vec<String>,
     /// The date or timestamp column that a purge goes by.
     pub time: Option<String>,
+    /// A column that the engine adds, with the time of each row's commit.
+    pub stamp: Option<String>,
     /// Types that replace the inferred ones. Without a source, the whole schema.
     pub types: IndexMap<String, ColumnType>,
     /// Computed columns: a name, and an expression over the columns before it.

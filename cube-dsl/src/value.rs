@@ -27,6 +27,9 @@ pub enum Value {
     Date(i32),
     /// A `timestamp`, in microseconds since 1970-01-01T00:00:00Z.
     Timestamp(i64),
+    /// Null, with the type of a timestamp: the start of an analytic's first window.
+    #[doc(hidden)]
+    NullTimestamp,
 }
 
 /// As a model file writes it. A date or a time is text, until it meets a type.

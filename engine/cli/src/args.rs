@@ -44,7 +44,17 @@ Examples:
   ashlar decide model.toml tariff parcels.csv
   ashlar decide model.toml tariff parcels.parquet --output priced.csv";
 
-const BATCH_EXAMPLES: &str = r#"The ops are query, sql, explain, set, describe, commit, sync and decide.
+const REFRESH_EXAMPLES: &str = "\
+Examples:
+  ashlar refresh model.toml --state state
+  ashlar refresh model.toml hourly --state state";
+
+const RUN_EXAMPLES: &str = "\
+Examples:
+  ashlar run model.toml --state state
+  ashlar run model.toml --watch";
+
+const BATCH_EXAMPLES: &str = r#"The ops are query, sql, explain, set, describe, commit, sync, decide, refresh, run_due and history.
 
 Examples:
   echo '{"op": "query", "by": ["year"], "measures": ["revenue"]}' | ashlar batch model.toml
@@ -81,6 +91,24 @@ pub enum Command {
     /// Run a decision table over the rows of a file
     #[command(after_help = DECIDE_EXAMPLES)]
     Decide(DecideArgs),
+    /// Bring calculated tables up to date
+    #[command(after_help = REFRESH_EXAMPLES)]
+    Refresh {
+        #[command(flatten)]
+        engine: EngineArgs,
+        /// Only this one, and those that it reads
+        #[arg(help_heading = None)]
+        table: Option<String>,
+    },
+    /// Run the analytics and calculated tables that are due
+    #[command(after_help = RUN_EXAMPLES)]
+    Run {
+        /// Go on, and sync the source files before each run
+        #[arg(long)]
+        watch: bool,
+        #[command(flatten)]
+        engine: EngineArgs,
+    },
     /// Answer JSON requests from standard input, one a line
     #[command(after_help = BATCH_EXAMPLES)]
     Batch(EngineArgs),

@@ -15,6 +15,11 @@ pub enum Failure {
     /// Flags that don't go together.
     Usage(String),
     Engine(Error),
+    /// Runs that have said why they failed.
+    Runs {
+        failed: usize,
+        of: usize,
+    },
     Io {
         doing: String,
         error: io::Error,
@@ -33,6 +38,7 @@ impl Failure {
             // The reader has all that it wants, as `head` does.
             Self::Io { error, .. } if error.kind() == ErrorKind::BrokenPipe => return ExitCode::SUCCESS,
             Self::Io { doing, error } => (FAILED, format!("can't {doing}: {error}")),
+            Self::Runs { failed, of } => (FAILED, format!("{failed} of {of} runs failed")),
             Self::Usage(message) => (WRONG_USAGE, message),
             Self::Engine(error @ Error::Cancelled) => (INTERRUPTED, error.to_string()),
             Self::Engine(error) if error.is_limit() => (LIMITED, format!("{error}{}", hint(&error))),

@@ -6,6 +6,7 @@ mod args;
 mod failure;
 mod open;
 mod output;
+mod runs;
 
 use std::io;
 use std::mem::ManuallyDrop;
@@ -27,6 +28,9 @@ fn main() -> ExitCode {
         Command::Sql(args) => sql(&args),
         Command::Check(args) => check(&args),
         Command::Decide(args) => decide(&args),
+        Command::Refresh { engine, table } => runs::refresh(&engine, table.as_deref()),
+        Command::Run { engine, watch: false } => runs::run_due(&engine),
+        Command::Run { engine, watch: true } => runs::watch(&engine),
         Command::Batch(args) => batch(&args),
     };
     outcome.map_or_else(Failure::report, |()| ExitCode::SUCCESS)

@@ -2,11 +2,13 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::SystemTime;
 
-use ashlar_dsl::{Cube, DecisionTable, Role};
+use ashlar_dsl::{CalculatedTable, Cube, DecisionTable, DerivedTable, RecurringAnalytic, Role};
 use ashlar_kernel::Strategy;
 use datafusion::logical_expr::{AggregateUDF, ScalarUDF};
 
+use crate::clock::Clock;
 use crate::store::folder::Disk;
 use crate::{Engine, Result, Table};
 
@@ -19,6 +21,8 @@ pub struct EngineBuilder {
     pub(crate) cubes: Vec<Cube>,
     pub(crate) decisions: Vec<DecisionTable>,
     pub(crate) roles: Vec<Role>,
+    pub(crate) derived: Vec<DerivedTable>,
+    pub(crate) clock: Clock,
     pub(crate) threads: Option<usize>,
     pub(crate) memory_pool_bytes: Option<u64>,
     pub(crate) scalar_functions: Vec<Arc<ScalarUDF>>,
@@ -59,6 +63,23 @@ impl EngineBuilder {
     pub fn with_role(mut self, role: Role) -> Self {
         self.roles.push(role);
         self
+    }
+
+    /// Adds a calculated table.
+    pub fn with_calculated(mut self, table: CalculatedTable) -> Self {
+        self.derived.push(DerivedTable::Calculated(table));
+        self
+    }
+
+    /// Adds a recurring analytic.
+    pub fn with_recurring(mut self, analytic: RecurringAnalytic) -> Self {
+        self.derived.push(DerivedTable::Recurring(analytic));
+        self
+    }
+
+    /// Takes the time that stamps commits and makes runs due from `now`, which may jump either way.
+    pub fn with_clock(self, now: impl Fn() -> SystemTime + Send + Sync + 'static) -> Self {
+        Self { clock: Clock::new(now), ..self }
     }
 
     /// Keeps the tables in a folder, which is made if need be. A commit that has returned then survives a crash, and

@@ -6,15 +6,16 @@ use ashlar_kernel::Budget;
 
 use crate::access::Access;
 use crate::cube::View;
+use crate::derived::Jobs;
 use crate::rules::Decision;
 use crate::store::{Snapshot, TableState};
-use crate::{Error, Result};
+use crate::{Error, Result, RunMode};
 
 /// The tables and cubes of an engine.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Description {
-    /// The tables, in model order.
+    /// The tables, in model order, and then the derived ones, each after those that it reads.
     pub tables: Vec<TableDescription>,
     /// The cubes, in model order.
     pub cubes: Vec<CubeDescription>,
@@ -50,6 +51,39 @@ pub struct TableDescription {
     pub columns: Vec<(String, ColumnType)>,
     /// The columns of its key.
     pub key: Vec<String>,
+    /// How the engine fills it, if it does.
+    pub derivation: Option<Derivation>,
+}
+
+/// How the engine fills a table.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Derivation {
+    /// It is a calculated table.
+    Calculated {
+        /// The mode of a refresh after an append.
+        mode: RunMode,
+        /// The step that keeps that from being incremental, such as a `median`.
+        because: Option<String>,
+        /// When it is due, in words.
+        schedule: Option<String>,
+    },
+    /// It is the output of a recurring analytic.
+    Recurring {
+        /// The table whose rows the analytic takes.
+        source: String,
+        /// When it is due, in words.
+        schedule: String,
+    },
+}
+
+impl Derivation {
+    /// When it is due, in words, if it has a schedule.
+    pub fn schedule(&self) -> Option<&str> {
+        match self {
+            Self::Calculated { schedule, .. } => schedule.as_deref(),
+            Self::Recurring { schedule, .. } => Some(schedule),
+        }
+    }
 }
 
 /// A cube.
@@ -113,12 +147,15 @@ pub struct LevelDescription {
 }
 
 /// What `access` may see of a snapshot. A role sees no tables and no rules.
-pub(crate) fn of(snapshot: &Snapshot, access: &Access, budget: &Budget) -> Result<Description> {
+pub(crate) fn of(snapshot: &Snapshot, jobs: &Jobs, access: &Access, budget: &Budget) -> Result<Description> {
     let (catalog, is_open) = (&snapshot.catalog, !access.is_restricted());
     let views = catalog.cubes.iter().filter(|cube| access.may_read(cube));
     let views = views.map(|cube| View::new(cube, snapshot, budget).under(access));
+    let tables = snapshot.tables.iter().enumerate().filter(|_| is_open);
     Ok(Description {
-        tables: snapshot.tables.iter().filter(|_| is_open).map(|table| of_table(table)).collect(),
+        tables: tables
+            .map(|(at, table)| of_table(table, jobs.of_table(at).map(|job| job.derivation.clone())))
+            .collect(),
         cubes: views
             .filter(|it| !matches!(it, Err(Error::Forbidden(_))))
             .map(|view| of_cube(&view?))
@@ -127,13 +164,14 @@ pub(crate) fn of(snapshot: &Snapshot, access: &Access, budget: &Budget) -> Resul
     })
 }
 
-fn of_table(table: &TableState) -> TableDescription {
+fn of_table(table: &TableState, derivation: Option<Derivation>) -> TableDescription {
     let fields = table.schema.columns.fields();
     TableDescription {
         name: table.schema.name().into(),
         rows: table.rows(),
         columns: fields.iter().map(|field| (field.name().clone(), stored_type(field.data_type()))).collect(),
         key: table.schema.key.iter().map(|&column| fields[column].name().clone()).collect(),
+        derivation,
     }
 }
 

@@ -10,7 +10,9 @@ use ashlar_kernel::{Budget, Halt, MemoryPool, Pool};
 use parking_lot::Mutex;
 
 use crate::access::Grant;
+use crate::clock::Clock;
 use crate::commit::{Effort, Head, Merger};
+use crate::derived::Jobs;
 use crate::{Commit, Description, EngineBuilder, Result, Session, Tuning};
 
 /// Holds tables and cubes. It is cheap to clone, and safe to share between threads.
@@ -27,6 +29,8 @@ pub(crate) struct Core {
     pub tuning: Tuning,
     pub roles: Vec<(String, Arc<Grant>)>,
     pub head: Head,
+    pub jobs: Jobs,
+    pub clock: Clock,
     pub counters: Counters,
 }
 
@@ -80,7 +84,7 @@ impl Engine {
     /// The memory in use, the running queries and the errors so far.
     pub fn metrics(&self) -> Metrics {
         let snapshot = self.core.head.snapshot();
-        let parts = || snapshot.tables.iter().flat_map(|table| &table.parts);
+        let parts = || snapshot.all().flat_map(|table| &table.parts);
         Metrics {
             version: snapshot.version,
             query_bytes: self.core.memory.used() as u64,

@@ -44,10 +44,13 @@
 
 mod access;
 mod builder;
+mod calculated;
 mod catalog;
 mod cells;
+mod clock;
 mod commit;
 mod cube;
+mod derived;
 mod description;
 mod engine;
 mod error;
@@ -57,6 +60,7 @@ mod expr;
 mod names;
 mod open;
 mod plan;
+mod recurring;
 mod render;
 mod report;
 mod request;
@@ -70,18 +74,21 @@ mod table;
 mod types;
 
 pub use ashlar_dsl::{
-    ColumnType, Context, ContextValue, Cube, CubeBuilder, DecisionTable, Filter, GetAggregatesQuery, Hierarchy,
-    HitPolicy, Join, Level, Limit, MeasureTable, ModelError, ParseError, QueriesMemoryLimit, QueriesResultLimit,
-    QueriesTimeLimit, Role, Rollup, SourceLine, SqlQuery, Subject, Value, column, level, same_name,
+    CalculatedTable, ColumnType, Context, ContextValue, Cube, CubeBuilder, DecisionTable, Filter, GetAggregatesQuery,
+    Hierarchy, HitPolicy, Incremental, Join, LateRows, Level, Limit, MeasureTable, ModelError, ParseError,
+    QueriesMemoryLimit, QueriesResultLimit, QueriesTimeLimit, RecurringAnalytic, Role, Rollup, SourceLine, SqlQuery,
+    Subject, Value, WriteMode, column, level, same_name,
 };
 #[doc(hidden)]
 pub use ashlar_kernel::Strategy;
 pub use builder::{EngineBuilder, Progress, Tuning};
 pub use cells::Cells;
+pub use clock::Timestamp;
 pub use commit::{Change, Commit};
+pub use derived::{Reason, RunFailure, RunMode, RunRecord, Scheduler, SourceFiles, Window};
 pub use description::{
-    CubeDescription, DecisionDescription, Description, HierarchyDescription, JoinDescription, LevelDescription,
-    TableDescription,
+    CubeDescription, DecisionDescription, Derivation, Description, HierarchyDescription, JoinDescription,
+    LevelDescription, TableDescription,
 };
 pub use engine::{Engine, Metrics};
 pub use error::{Error, LocationLimit, Result, RetrievalResultSizeError, SetBy};

@@ -13,6 +13,7 @@ use crate::access::{Grant, check_role};
 use crate::catalog::Catalog;
 use crate::commit::{Clash, Head, Report};
 use crate::cube::View;
+use crate::derived::Jobs;
 use crate::engine::{Core, Counters};
 use crate::expr::Language;
 use crate::rules::Book;
@@ -32,6 +33,7 @@ pub(crate) fn open(mut builder: EngineBuilder) -> Result<Engine> {
             builder.cubes.extend(model.cubes.iter().cloned());
             builder.decisions.extend(model.decisions.iter().cloned());
             builder.roles.extend(model.roles.iter().cloned());
+            builder.derived.extend(model.derived.iter().cloned());
             models.push(model);
         } else {
             let name = table_name(&file);
@@ -62,6 +64,7 @@ fn assemble(builder: EngineBuilder) -> Result<Engine> {
     let mut model = Model::default();
     (model.tables, model.cubes) = (tables.iter().map(|table| table.definition.clone()).collect(), cubes);
     (model.decisions, model.roles) = (decisions, builder.roles);
+    model.derived = builder.derived;
     model.validate()?;
 
     let threads = builder.threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from));
@@ -90,19 +93,24 @@ fn assemble(builder: EngineBuilder) -> Result<Engine> {
         given.push(rows);
     }
     let memory_bytes = builder.memory_pool_bytes.unwrap_or_else(|| usable_memory() / 2);
-    let tables = schemas.iter().map(|schema| Arc::new(TableState::empty(schema.clone()))).collect();
+    let (jobs, internal) = Jobs::bind(model.derived, &mut schemas, &language)?;
+    let all = [&schemas[..], &internal].concat();
+    let empty = |schema: &Arc<TableSchema>| Arc::new(TableState::empty(schema.clone()));
+    let [tables, internal] = [&schemas, &internal].map(|schemas| schemas.iter().map(empty).collect());
     let fingerprint = folder::fingerprint(&schemas, &model.cubes);
     let catalog = Arc::new(Catalog::bind(rules, language, &schemas, model.cubes)?);
     model.roles.iter().try_for_each(|role| check_role(role, &catalog.cubes, &catalog.language))?;
-    let (folder, restored) =
-        opening.map(|it| it.read(&schemas, &catalog.rules, fingerprint, &pool)).transpose()?.unzip();
+    let (folder, restored) = opening.map(|it| it.read(&all, &catalog.rules, fingerprint, &pool)).transpose()?.unzip();
     let restored = restored.unwrap_or_default();
+    let (version, least_stamp) = (restored.version, restored.least_stamp);
     let core = Core {
         pool,
         memory: Arc::new(MemoryPool::new(memory_bytes.try_into().unwrap_or(usize::MAX))),
         tuning: Tuning { segment_rows: tuning.segment_rows.clamp(1, 1 << 30), ..tuning },
         roles: model.roles.into_iter().map(|role| (role.name.clone(), Arc::new(Grant::Role(role)))).collect(),
-        head: Head::new(Snapshot { version: restored.version, tables, catalog }, folder),
+        head: Head::new(Snapshot { version, tables, internal, least_stamp, catalog }, folder),
+        jobs,
+        clock: builder.clock,
         counters: Counters::default(),
     };
     let report =
@@ -113,14 +121,18 @@ fn assemble(builder: EngineBuilder) -> Result<Engine> {
 
 /// Makes the first commit, of the rows that the tables had in the state folder or else were given, and of their files.
 fn load(core: &Core, mut given: Vec<Rows>, restored: Restored, report: Report) -> Result<()> {
-    let Restored { version, is_same_model, has_new_rules, mut tables } = restored;
+    let Restored { version, is_same_model, has_new_rules, mut tables, .. } = restored;
     let budget = core.unlimited();
     core.commit(&budget, report, |draft| {
+        let is_new: Vec<_> = (0..draft.snapshot.tables.len()).map(|table| !tables.contains_key(&table)).collect();
+        // The internal tables come first, since their cursors say what the others hold.
+        for table in (is_new.len()..draft.snapshot.all().count()).chain(draft.in_load_order()) {
+            tables.remove(&table).map_or(Ok(()), |stored| draft.restore(table, stored))?;
+        }
+        core.jobs.resume(&draft.snapshot, &budget)?;
         for table in draft.in_load_order() {
-            let rows = std::mem::replace(&mut given[table], Rows::Source);
-            if let Some(stored) = tables.remove(&table) {
-                draft.restore(table, stored)?;
-            } else {
+            let rows = given.get_mut(table).map_or(Rows::Source, |rows| std::mem::replace(rows, Rows::Source));
+            if is_new[table] {
                 let encoded = draft.load(table, |loader| encode(loader, rows, &core.pool))?;
                 draft.add(table, encoded, Clash::Refuse, true)?;
                 draft.is_commit = true;

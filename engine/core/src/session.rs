@@ -137,7 +137,7 @@ impl Session {
 
     /// The tables and cubes that this session may read, with their counts.
     pub fn describe(&self) -> Result<Description> {
-        self.guarded(|| description::of(&self.snapshot(), &self.access, &self.core().unlimited()))
+        self.guarded(|| description::of(&self.snapshot(), &self.core().jobs, &self.access, &self.core().unlimited()))
     }
 
     /// A handle that stops this session's running queries.
@@ -232,16 +232,22 @@ impl Session {
     }
 
     fn write(&self, edit: impl FnOnce(&mut Draft) -> Result<()>) -> Result<u64> {
-        self.access.check_writable("commit or sync")?;
-        if let Reads::Supposed(_) = self.reads {
-            return Err(Error::Query("a `what_if` session can't commit".into()));
-        }
+        self.check_may("commit or sync")?;
         let (core, halt) = (&self.engine.core, self.admit());
         let _span = tracing::debug_span!("commit").entered();
         let version =
             core.counters.note(core.commit(&Budget::unlimited(core.pool.clone(), Halt::clone(&halt)), SILENT, edit))?;
         self.engine.merger.wake(core);
         Ok(version)
+    }
+
+    /// Fails for a session that can change nothing, and so not do what is `asked`.
+    pub(crate) fn check_may(&self, asked: &str) -> Result<()> {
+        self.access.check_writable(asked)?;
+        match self.reads {
+            Reads::Supposed(_) => Err(Error::Query(format!("a `what_if` session can't {asked}"))),
+            _ => Ok(()),
+        }
     }
 
     fn reading(&self, reads: Reads) -> Self {

@@ -57,6 +57,11 @@ impl Table {
         self.edit(|table| table.time = Some(column.into()))
     }
 
+    /// Adds a column that the engine fills with the time of each row's commit. It never goes back.
+    pub fn with_stamp(self, column: impl Into<String>) -> Self {
+        self.edit(|table| table.stamp = Some(column.into()))
+    }
+
     /// Gives a column its type, in place of the one that would be inferred.
     pub fn with_type(mut self, column: impl Into<String>, column_type: ColumnType) -> Self {
         self.definition.types.insert(column.into(), column_type);

@@ -70,6 +70,7 @@ pub(crate) fn scalar(value: &Value) -> ScalarValue {
         Value::Text(text) => text.as_str().into(),
         Value::Date(days) => ScalarValue::Date32(Some(*days)),
         Value::Timestamp(micros) => ScalarValue::TimestampMicrosecond(Some(*micros), Some(Arc::from(UTC))),
+        Value::NullTimestamp => ScalarValue::TimestampMicrosecond(None, Some(Arc::from(UTC))),
         _ => ScalarValue::Null,
     }
 }

@@ -9,7 +9,7 @@ use ashlar_dsl::{Filter, column};
 use ashlar_kernel::rank_tuples;
 
 use super::change::{Action, NewRows};
-use super::{Change, Clash, Draft};
+use super::{Change, Clash, Draft, Removal};
 use crate::cube::{Attribute, Condition, Prefer, RowScope, View};
 use crate::expr::{self, Params, Scalar};
 use crate::store::values::{pick, ranks};
@@ -33,6 +33,15 @@ impl Draft<'_> {
     }
 
     fn act(&mut self, table: usize, action: Action, params: &Params) -> Result<()> {
+        if let Some(job) = self.core.jobs.of_table(table) {
+            let refusal = match action {
+                Action::Rules(_) => None,
+                _ if job.is_calculated() => Some("a calculated table changes only by a refresh"),
+                Action::Delete(_) => None,
+                _ => Some("a commit may only delete from the output of an analytic"),
+            };
+            refusal.map_or(Ok(()), |refusal| Err(Error::Query(refusal.into())))?;
+        }
         let schema = || self.table(table).schema.clone();
         match action {
             Action::Append(rows) => self.insert(table, read(rows, &schema())?, Clash::Refuse),
@@ -40,9 +49,11 @@ impl Draft<'_> {
                 Err(Error::Query("an upsert needs the table to have a `key`".into()))
             }
             Action::Upsert(rows) => self.insert(table, read(rows, &schema())?, Clash::Replace),
-            Action::Delete(filter) => self.matching(table, &filter, params).map(|rows| self.remove(table, &rows)),
+            Action::Delete(filter) => self.remove(table, &self.matching(table, &filter, params)?, Removal::Change),
             Action::Purge(before) => match &schema().definition.time {
-                Some(time) => self.act(table, Action::Delete(column(time).lt(before)), params),
+                Some(time) => {
+                    self.remove(table, &self.matching(table, &column(time).lt(before), params)?, Removal::Purge)
+                }
                 None => Err(Error::Query("a purge needs the table to have a `time` column".into())),
             },
             Action::Rules(csv) => {
@@ -69,7 +80,7 @@ impl Draft<'_> {
         let before = self.snapshot.tables[table].clone();
         let tasks = rows.chunk_by(|a, b| a.0 == b.0).flat_map(|rows| rows.chunks(source::BATCH_ROWS));
         let updated = self.budget.pool().map_each(tasks, |rows| self.updated(table, assignments, rows))?;
-        self.remove(table, rows);
+        self.remove(table, rows, Removal::Change)?;
         let name = |(part, row): (u32, u32)| before.schema.name_stored_row(&before.parts[part as usize].segment, row);
         let added = self.add_batches(table, &updated, Clash::Refuse);
         added.map_err(|error| before.schema.blame(error, updated, |at, _| name(rows[at])))

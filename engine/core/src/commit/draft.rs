@@ -8,7 +8,7 @@ use ashlar_kernel::{Budget, PAGE_ROWS};
 use crate::cube::{CubeModel, View};
 use crate::engine::Core;
 use crate::store::{Encoded, KeyFinder, Loader, Segment, Snapshot, TableSchema, TableState, is_about_rows};
-use crate::{Error, Result};
+use crate::{Error, Result, Timestamp};
 
 pub(crate) struct Draft<'a> {
     pub(super) core: &'a Core,
@@ -19,7 +19,11 @@ pub(crate) struct Draft<'a> {
     pub(super) has_new_rules: bool,
     /// Whether publishing it makes a new version.
     pub is_commit: bool,
+    /// Whether it is to be published, as a `what_if` is not.
+    pub(super) is_real: bool,
     pub(super) progress: Report<'a>,
+    /// The time that its new rows are stamped with.
+    stamp: Timestamp,
 }
 
 /// Is told a table's name, the step that it is at, and its rows so far.
@@ -35,26 +39,44 @@ pub(crate) enum Clash {
     ReplaceCommitted,
 }
 
+/// Why a row goes.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Removal {
+    /// It is replaced or deleted.
+    Change,
+    Purge,
+}
+
 impl<'a> Draft<'a> {
     pub fn new(core: &'a Core, base: &Snapshot, budget: &'a Budget) -> Self {
-        let changed = vec![false; base.tables.len()];
-        Self { core, budget, snapshot: base.clone(), changed, has_new_rules: false, is_commit: false, progress: SILENT }
+        Self {
+            core,
+            budget,
+            snapshot: base.clone(),
+            changed: vec![false; base.all().count()],
+            has_new_rules: false,
+            is_commit: false,
+            is_real: false,
+            progress: SILENT,
+            stamp: [base.least_stamp, core.jobs.closing()].into_iter().flatten().fold(core.clock.now(), Ord::max),
+        }
     }
 
     pub(super) fn table(&self, table: usize) -> &TableState {
-        &self.snapshot.tables[table]
+        self.snapshot.table(table)
     }
 
     /// Replaces a table's state by an edited copy.
     pub(super) fn edit(&mut self, table: usize, edit: impl FnOnce(&mut TableState)) {
         let mut state = self.table(table).fork();
         edit(&mut state);
-        self.snapshot.tables[table] = Arc::new(state);
+        let Snapshot { tables, internal, .. } = &mut self.snapshot;
+        *tables.iter_mut().chain(internal).nth(table).expect("it was just read") = Arc::new(state);
     }
 
     /// The tables' places, with those that are some cube's facts last, since sorting them reads the others.
     pub fn in_load_order(&self) -> Vec<usize> {
-        let mut tables: Vec<_> = (0..self.changed.len()).collect();
+        let mut tables: Vec<_> = (0..self.snapshot.tables.len()).collect();
         tables.sort_by_key(|&table| self.snapshot.catalog.cubes_of(table).next().is_some());
         tables
     }
@@ -63,7 +85,8 @@ impl<'a> Draft<'a> {
     pub fn load<T>(&self, table: usize, read: impl FnOnce(&Loader) -> Result<T>) -> Result<T> {
         let schema = &self.table(table).schema;
         let progress = |rows| (self.progress)(schema.name(), "reading", rows);
-        read(&Loader { schema, progress: &progress, segment_rows: self.core.tuning.segment_rows, rows_read: 0.into() })
+        let (segment_rows, stamp) = (self.core.tuning.segment_rows, self.stamp);
+        read(&Loader { schema, progress: &progress, segment_rows, stamp, rows_read: 0.into() })
     }
 
     /// Adds rows, which get the next ids in order. Sorting a few is left to merging, unless `sort_all`.
@@ -77,20 +100,26 @@ impl<'a> Draft<'a> {
                 segment = self.clustered(table, segment)?;
             }
             let replaced = self.clashes(table, &schema, &segment, clash)?;
-            self.remove(table, &replaced);
+            self.remove(table, &replaced, Removal::Change)?;
             self.edit(table, |state| {
                 state.next_id += segment.rows() as u64;
                 state.parts.push(segment.into());
             });
             self.changed[table] = true;
+            if schema.definition.stamp.is_some() {
+                self.snapshot.least_stamp = Some(self.stamp);
+            }
         }
         Ok(())
     }
 
     /// Removes rows, each given by its part and its place there.
-    pub(super) fn remove(&mut self, table: usize, rows: &[(u32, u32)]) {
+    pub(super) fn remove(&mut self, table: usize, rows: &[(u32, u32)], removal: Removal) -> Result<()> {
         if rows.is_empty() {
-            return;
+            return Ok(());
+        }
+        if let Some(log) = self.core.jobs.log_of(table).filter(|_| self.is_real) {
+            log.note(self, rows, removal)?;
         }
         self.edit(table, |state| {
             for rows in rows.chunk_by(|a, b| a.0 == b.0) {
@@ -100,6 +129,15 @@ impl<'a> Draft<'a> {
             state.parts.retain(|part| part.live_rows() > 0);
         });
         self.changed[table] = true;
+        Ok(())
+    }
+
+    /// Removes every row, and logs none.
+    pub(super) fn clear(&mut self, table: usize) {
+        if !self.table(table).parts.is_empty() {
+            self.edit(table, |state| state.parts.clear());
+            self.changed[table] = true;
+        }
     }
 
     /// A segment in the order of the first cube whose facts it holds.
@@ -164,8 +202,9 @@ impl<'a> Draft<'a> {
         self.changed.clone().into_iter().enumerate().filter_map(|(table, changed)| changed.then_some(table))
     }
 
-    pub(super) fn changed_tables(&self) -> Vec<String> {
-        self.changed().map(|table| self.table(table).schema.name().into()).collect()
+    /// The names of those that aren't internal.
+    pub fn changed_tables(&self) -> Vec<String> {
+        self.changed().filter_map(|table| self.snapshot.tables.get(table)).map(|it| it.schema.name().into()).collect()
     }
 }
 

@@ -92,8 +92,7 @@ impl Core {
     pub fn merge(&self, effort: Effort, budget: &Budget) -> Result<bool> {
         let mut draft = Draft::new(self, &self.head.snapshot(), budget);
         let eligible = |rows| effort == Effort::Idle || rows >= CRUMB_ROWS;
-        let mut choices = draft.snapshot.tables.iter().enumerate();
-        let choice = choices
+        let choice = (draft.snapshot.all().enumerate())
             .find_map(|(table, state)| Some((table, choose(state, eligible, effort, self.tuning.segment_rows)?)));
         let Some((table, parts)) = choice else { return Ok(false) };
         let _span =

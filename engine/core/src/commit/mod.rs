@@ -9,6 +9,7 @@ mod change;
 mod draft;
 mod merge;
 mod merger;
+mod output;
 mod reclassify;
 mod restore;
 mod sync;
@@ -18,9 +19,10 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 
 use ashlar_kernel::Budget;
 pub use change::Change;
-pub(crate) use draft::{Clash, Draft, Report, SILENT};
+pub(crate) use draft::{Clash, Draft, Removal, Report, SILENT};
 pub(crate) use merge::Effort;
 pub(crate) use merger::Merger;
+pub(crate) use output::Replaced;
 use parking_lot::{Mutex, RwLock};
 
 use crate::Result;
@@ -85,7 +87,7 @@ impl Core {
     ) -> Result<u64> {
         let mut writer = wait_for(&self.head.writer, budget)?;
         let mut draft = Draft::new(self, &self.head.snapshot(), budget);
-        draft.progress = progress;
+        (draft.progress, draft.is_real) = (progress, true);
         crate::runtime::with_deep_stack(|| edit(&mut draft).and_then(|()| draft.check()))?;
         let (version, tables) = (draft.snapshot.version + u64::from(draft.is_commit), draft.changed_tables());
         let decisions = draft.snapshot.catalog.rules.changed_since(&self.head.snapshot().catalog.rules);
@@ -96,6 +98,12 @@ impl Core {
             self.head.subscribers.lock().retain(|subscriber| subscriber.send(commit.clone()).is_ok());
         }
         Ok(version)
+    }
+
+    /// Hands the latest snapshot to `work` at a moment when no commit is under way.
+    pub fn between_commits<T>(&self, budget: &Budget, work: impl FnOnce(Arc<Snapshot>) -> T) -> Result<T> {
+        let _writer = wait_for(&self.head.writer, budget)?;
+        Ok(work(self.head.snapshot()))
     }
 
     /// Saves a snapshot, and only then shows it. `staged` is a segment of it that has been written already.

@@ -32,7 +32,7 @@ impl Draft<'_> {
                 self.edit(table, |state| state.schema = Arc::new(new));
             }
         }
-        let schemas: Vec<_> = self.snapshot.tables.iter().map(|table| table.schema.clone()).collect();
+        let schemas = self.snapshot.schemas();
         let cubes = old.cubes.iter().map(|cube| cube.definition.clone()).collect();
         self.snapshot.catalog = Arc::new(Catalog::bind(book, language, &schemas, cubes)?);
         self.has_new_rules = true;

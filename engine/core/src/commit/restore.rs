@@ -1,6 +1,7 @@
 //! Puts the rows of the state folder into a draft, under a model that may have changed since they were saved.
 //!
-//! No value is ever lost: a model that would lose one is refused, and the draft with it.
+//! No value is ever lost: a model that would lose one is refused, and the draft with it. Only what a refresh can work
+//! out again is dropped when its shape changes.
 
 use std::sync::Arc;
 
@@ -23,11 +24,22 @@ impl Draft<'_> {
         let StoredTable { shape: before, next_id, files, parts } = stored;
         let schema = self.table(table).schema.clone();
         self.edit(table, |state| (state.parts, state.next_id, state.files) = (parts, next_id, files.clone()));
-        let shape = Shape::of(&schema);
+        let (shape, calculated) =
+            (Shape::of(&schema), self.core.jobs.of_table(table).filter(|job| job.is_calculated()));
+        if let Some(job) = calculated.filter(|_| self.table(table).rows() > 0)
+            && job.cursor(&self.snapshot, self.budget)?.definition.is_none()
+        {
+            let cause = Error::Data("they were not calculated, and a refresh would replace them".into());
+            return Err(misfit(&["calculated", schema.name()], cause));
+        }
         if shape == before {
             return Ok(());
         }
         self.is_commit = true;
+        if calculated.is_some() || table >= self.snapshot.tables.len() {
+            self.clear(table);
+            return Ok(());
+        }
         if schema.definition.source.is_some() {
             // Rows that the coming sync replaces need not fit. With other settings, every file reads differently.
             let is_read_alike = shape.reading == before.reading;
@@ -37,9 +49,10 @@ impl Draft<'_> {
         }
         let (parts, name) = (self.table(table).parts.clone(), schema.name());
         self.edit(table, |state| state.parts.clear());
+        let section = if self.core.jobs.of_table(table).is_some() { "recurring" } else { "tables" };
         for part in parts {
-            let segment = self.refitted(&part, &before, &schema).map_err(|it| misfit(&["tables", name], it))?;
-            self.clashes(table, &schema, &segment, Clash::Refuse).map_err(|it| misfit(&["tables", name, "key"], it))?;
+            let segment = self.refitted(&part, &before, &schema).map_err(|it| misfit(&[section, name], it))?;
+            self.clashes(table, &schema, &segment, Clash::Refuse).map_err(|it| misfit(&[section, name, "key"], it))?;
             self.edit(table, |state| state.parts.push(segment.into()));
         }
         Ok(())
@@ -66,7 +79,7 @@ impl Draft<'_> {
 
 /// The values of the stored `columns`, as rows arrive at `schema`. A new column is null.
 fn rearranged(columns: &[ColumnShape], values: Vec<ArrayRef>, schema: &TableSchema) -> Result<RecordBatch> {
-    let (fields, rows) = (schema.layout.schema.fields(), values[0].len());
+    let (fields, rows) = (schema.given.fields(), values[0].len());
     let mut arrays: Vec<_> = fields.iter().map(|field| new_null_array(field.data_type(), rows)).collect();
     for (column, values) in columns.iter().zip(values).filter(|(_, values)| values.null_count() < rows) {
         match fields.iter().position(|field| same_name(field.name(), &column.name)) {
@@ -75,7 +88,7 @@ fn rearranged(columns: &[ColumnShape], values: Vec<ArrayRef>, schema: &TableSche
             None => return Err(Error::Data(format!("they have values in `{}`, which it drops", column.name))),
         }
     }
-    Ok(RecordBatch::try_new(schema.layout.schema.clone(), arrays)?)
+    Ok(RecordBatch::try_new(schema.given.clone(), arrays)?)
 }
 
 /// Numbers change their type if each stays the same number. Nothing else does.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use ashlar_dsl::TableDefinition;
 use ashlar_kernel::Zone;
 
-use super::{Clash, Draft};
+use super::{Clash, Draft, Removal};
 use crate::store::{Contents, Encoded, SourceFile, row_count, without_first};
 use crate::{Error, Result, source};
 
@@ -69,8 +69,7 @@ impl Draft<'_> {
         let gone = self.table(table).files.iter().flat_map(|file| &file.ids).filter(|ids| !kept.contains(*ids));
         let gone: Vec<_> = gone.map(|ids| Zone::from(ids.start as usize..ids.end as usize)).collect();
         let rows = self.table(table).rows_with_ids(gone, self.budget)?;
-        self.remove(table, &rows);
-        Ok(())
+        self.remove(table, &rows, Removal::Change)
     }
 
     /// Reads what is new in each file. `None` if one changed while it was read.

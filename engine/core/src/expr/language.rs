@@ -194,6 +194,11 @@ impl Language {
     }
 }
 
+/// Whether an aggregate in a statement's plan means what its name does in SQL, as a user's need not.
+pub(crate) fn is_standard(function: &Arc<AggregateUDF>) -> bool {
+    is_built_in(function) || function.inner().downcast_ref::<ExactSum>().is_some()
+}
+
 /// Whether a function is DataFusion's own. A user's is never the kernel's, whatever its name.
 fn is_built_in(function: &Arc<AggregateUDF>) -> bool {
     static BUILT_IN: LazyLock<Vec<Arc<AggregateUDF>>> =

@@ -24,10 +24,10 @@ pub(crate) use bind::{Params, Scope, dotted, explained, names_in, without_sample
 pub(crate) use calendar::{Calendar, is_part_of_column};
 pub(crate) use datafusion::sql::sqlparser::ast;
 pub(crate) use dialect::Dialect;
-pub(crate) use language::Language;
+pub(crate) use language::{Language, is_standard};
 pub(crate) use parse::{conjuncts, parse, parse_named, parse_statement};
 pub(crate) use plan::{
     MAX_GROUPINGS, MAX_SUBTOTAL_COLUMNS, changing_function_in, constant, grouping_sets, type_plan, variable,
 };
-pub(crate) use scalar::{Scalar, exact_cast, guarded};
+pub(crate) use scalar::{Scalar, exact_cast, execution_props, guarded};
 pub(crate) use simplify::has_more_nodes;

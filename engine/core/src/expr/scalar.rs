@@ -130,7 +130,7 @@ pub(crate) fn guarded<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     })
 }
 
-pub(super) fn execution_props() -> ExecutionProps {
+pub(crate) fn execution_props() -> ExecutionProps {
     let mut props = ExecutionProps::new();
     props.mark_start_execution(OPTIONS.clone());
     props

@@ -8,7 +8,8 @@ use unicode_width::UnicodeWidthStr;
 use super::text::{Escaped, one_line};
 use super::{Bytes, Count};
 use crate::{
-    CubeDescription, DecisionDescription, Description, HierarchyDescription, JoinDescription, TableDescription,
+    CubeDescription, DecisionDescription, Derivation, Description, HierarchyDescription, JoinDescription,
+    TableDescription,
 };
 
 /// A name, and what there is to say about it.
@@ -30,7 +31,19 @@ fn table(table: &TableDescription) -> String {
     let key = if table.key.is_empty() { String::new() } else { format!(", key {}", table.key.join(", ")) };
     let columns = table.columns.iter().map(|(name, column_type)| (name.clone(), column_type.to_string()));
     let title = format!("table {}: {}{key}", table.name, Count(table.rows).of("row"));
-    format!("{}{}", Escaped(&title), aligned("  ", columns.collect()))
+    let derivation = table.derivation.as_ref().map(|it| format!("\n  ({})", Escaped(&derivation(it))));
+    format!("{}{}{}", Escaped(&title), derivation.unwrap_or_default(), aligned("  ", columns.collect()))
+}
+
+fn derivation(derivation: &Derivation) -> String {
+    let kind = match derivation {
+        Derivation::Calculated { because: None, .. } => "calculated, incremental".into(),
+        Derivation::Calculated { mode, because: Some(step), .. } => {
+            format!("calculated, not incremental because of {step}: each run is `{mode}`")
+        }
+        Derivation::Recurring { source, .. } => format!("recurring, over {source}"),
+    };
+    kind + &derivation.schedule().map(|schedule| format!("; due {schedule}")).unwrap_or_default()
 }
 
 fn decision(decision: &DecisionDescription) -> String {

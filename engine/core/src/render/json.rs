@@ -14,8 +14,8 @@ use super::buffered;
 use super::column::{Cell, Column};
 use crate::rules::listed;
 use crate::{
-    Cells, CubeDescription, Decided, DecisionDescription, Description, Error, Explanation, HierarchyDescription,
-    LevelSize, Outcome, PlannedRetrieval, SetBy, Stats, TableDescription,
+    Cells, CubeDescription, Decided, DecisionDescription, Derivation, Description, Error, Explanation,
+    HierarchyDescription, LevelSize, Outcome, PlannedRetrieval, SetBy, Stats, TableDescription,
 };
 
 impl Cells {
@@ -171,7 +171,18 @@ impl Description {
 }
 
 fn table(table: &TableDescription) -> Json {
-    json!({ "name": table.name, "rows": table.rows, "columns": columns(&table.columns), "key": table.key })
+    let mut fields =
+        json!({ "name": table.name, "rows": table.rows, "columns": columns(&table.columns), "key": table.key });
+    match &table.derivation {
+        Some(Derivation::Calculated { mode, because, schedule }) => {
+            fields["calculated"] = json!({ "mode": mode, "because": because, "schedule": schedule });
+        }
+        Some(Derivation::Recurring { source, schedule }) => {
+            fields["recurring"] = json!({ "source": source, "schedule": schedule });
+        }
+        None => {}
+    }
+    fields
 }
 
 fn decision(decision: &DecisionDescription) -> Json {

@@ -14,6 +14,7 @@ mod mermaid;
 mod number;
 mod paths;
 mod pivot;
+mod runs;
 mod table;
 mod text;
 

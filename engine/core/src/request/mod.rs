@@ -5,6 +5,7 @@
 
 mod changes;
 mod fields;
+mod runs;
 mod value;
 
 use std::io::{self, BufRead, Read, Write};
@@ -32,6 +33,9 @@ const OPS: &[(&str, Op)] = &[
     ("commit", commit),
     ("sync", sync),
     ("decide", decide),
+    ("refresh", runs::refresh),
+    ("run_due", runs::run_due),
+    ("history", runs::history),
 ];
 
 enum Answer {
@@ -47,15 +51,16 @@ enum Answer {
 impl Session {
     /// Answers a JSON request, such as `{"op": "query", "by": ["city"]}`, with one line of JSON, and flushes `out`.
     ///
-    /// The ops are `query`, `sql`, `explain`, `set`, `describe`, `commit`, `sync` and `decide`. A request that fails is answered with its
-    /// [error](Error::to_json), so this fails only if `out` does.
+    /// The ops are `query`, `sql`, `explain`, `set`, `describe`, `commit`, `sync`, `decide`, `refresh`, `run_due` and
+    /// `history`. A request that fails is answered with its [error](Error::to_json), so this fails only if `out` does.
     pub fn answer(&mut self, request: &str, out: impl Write) -> io::Result<()> {
         write_answer(parse(request.as_bytes()).and_then(|fields| self.perform(fields)), out)
     }
 
     /// [Answers](Self::answer) each line of `requests` that isn't blank, until they end.
     ///
-    /// Here a request may also carry a `role`, which holds for that request. A line that is too long, or isn't UTF-8, is answered with an error like any other faulty request.
+    /// Here a request may also carry a `role`, which holds for that request, and `now`, which sets the engine's clock
+    /// and stops it there. A line that is too long, or isn't UTF-8, is answered with an error like any other.
     pub fn answer_lines(&mut self, mut requests: impl BufRead, mut out: impl Write) -> io::Result<()> {
         loop {
             // One byte past the limit shows that a line is too long, and the rest of it is never held.
@@ -74,6 +79,10 @@ impl Session {
     }
 
     fn perform_line(&mut self, mut fields: Fields<'_>) -> Result<Answer> {
+        if let Some(now) = fields.take::<String>("now")? {
+            self.access().check_writable("set the clock")?;
+            self.core().clock.stop_at(now.parse().map_err(|error: Error| error.within("`now`"))?);
+        }
         match fields.take::<String>("role")? {
             Some(role) => self.as_role(&role, |session| session.perform(fields)),
             None => self.perform(fields),

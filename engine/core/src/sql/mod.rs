@@ -5,6 +5,7 @@
 //! A grouping runs on the kernel if it can, and otherwise on DataFusion's operators, as the rest does.
 
 mod api;
+mod direct;
 mod finish;
 mod gauge;
 mod handover;
@@ -27,7 +28,7 @@ pub use api::{SqlSignature, SqlTable};
 use arrow::array::RecordBatch;
 use ashlar_kernel::Budget;
 use datafusion::logical_expr::LogicalPlan;
-pub(crate) use relation::{ROW_ID, Relation, Source};
+pub(crate) use relation::{Relation, Source};
 pub(crate) use rows::in_memory;
 pub(crate) use statement::Statement;
 pub(crate) use syntax::tables_in;
@@ -77,7 +78,12 @@ pub(crate) fn run(
     let outcome = crate::runtime::with_deep_stack(|| {
         let plan = crate::expr::type_plan(plan, &[])?;
         let rest = stage::Stages::new(core, &reading, &limits, &Params::NONE).run(plan)?;
-        operators::collect(rest, &reading)
+        let schema = operators::normal_schema(rest.schema());
+        let normal = |batch: RecordBatch| rows::batch(schema.clone(), batch.columns().to_vec(), batch.num_rows());
+        match direct::evaluate(&rest) {
+            Some(batches) => batches.into_iter().map(normal).collect(),
+            None => operators::collect(rest, &reading),
+        }
     });
     outcome.map_err(|error| limits.blame(error, budget, core))
 }

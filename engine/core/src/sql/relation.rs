@@ -6,9 +6,9 @@ use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use async_trait::async_trait;
 use datafusion::catalog::{self, TableProvider};
 use datafusion::common::internal_err;
-use datafusion::datasource::{DefaultTableSource, provider_as_source};
+use datafusion::datasource::DefaultTableSource;
 use datafusion::error::Result;
-use datafusion::logical_expr::{Expr, TableScan, TableSource, TableType};
+use datafusion::logical_expr::{Expr, TableScan, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 
 use crate::Session;
@@ -18,9 +18,6 @@ use crate::store::TableSchema;
 /// The schema of the tables, and that of the cubes.
 pub(super) const PUBLIC: &str = "public";
 pub(super) const CUBES: &str = "cubes";
-
-/// The column of a row's id. Its capitals keep it apart from every other.
-pub(crate) const ROW_ID: &str = "ROW ID";
 
 /// A place among the model's tables, or its cubes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -34,7 +31,7 @@ pub(crate) struct Relation {
     pub source: Source,
     /// In lower case.
     schema: SchemaRef,
-    /// For each column but the row's id, its name as the model spells it and what it stands for.
+    /// For each column, its name as the model spells it and what it stands for.
     pub(super) columns: Vec<(String, Attribute)>,
     /// In a user's own context, the session that put it there.
     pub(super) session: Option<Arc<Session>>,
@@ -65,13 +62,6 @@ impl Relation {
     /// What a scan reads, unless that is a table function or rows in memory.
     pub fn of(scan: &TableScan) -> Option<&Self> {
         provider(scan)
-    }
-
-    /// The same rows with one more column, [`ROW_ID`].
-    pub fn with_row_ids(&self) -> Arc<dyn TableSource> {
-        let id = Arc::new(Field::new(ROW_ID, DataType::Int64, true));
-        let fields: Vec<_> = self.schema.fields()[..self.columns.len()].iter().cloned().chain([id]).collect();
-        provider_as_source(Arc::new(Self { schema: Arc::new(Schema::new(fields)), ..self.clone() }))
     }
 
     /// How the model spells a column.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::{DataType, SchemaRef};
+use arrow::datatypes::SchemaRef;
 use ashlar_kernel::{PAGE_ROWS, Predicate};
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
@@ -68,9 +68,9 @@ impl Bound {
         let condition = |filter| facts.condition(filter).expect("only filters that the kernel takes are pushed down");
         let conditions = filters.iter().map(condition).collect::<Result<Vec<_>>>()?;
         let of_part = |(part, filter): (Part, Predicate)| {
-            let column = |&column: &usize| match self.relation.columns.get(column) {
-                Some(&(_, it)) => Ok(view.fact_columns(&part.segment, &[view.cube.stored_as(it)])?.remove(0)),
-                None => Ok(Stored { integers: part.segment.ids.clone(), dictionary: None, data_type: DataType::Int64 }),
+            let column = |&column: &usize| {
+                let stored = view.cube.stored_as(self.relation.columns[column].1);
+                Ok(view.fact_columns(&part.segment, &[stored])?.remove(0))
             };
             Ok(PartScan { columns: columns.iter().map(column).collect::<Result<_>>()?, part, filter })
         };

@@ -6,8 +6,8 @@ use arrow::array::RecordBatch;
 use ashlar_kernel::{Budget, Pool};
 
 use super::{Stored, TableSchema};
-use crate::Result;
 use crate::source::{BATCH_ROWS, slices};
+use crate::{Result, Timestamp};
 
 /// The encoded columns of one batch, in pieces no larger than a segment.
 pub(crate) type Encoded = Vec<Vec<Stored>>;
@@ -15,6 +15,7 @@ pub(crate) type Encoded = Vec<Vec<Stored>>;
 pub(crate) struct Loader<'a> {
     pub schema: &'a TableSchema,
     pub segment_rows: usize,
+    pub stamp: Timestamp,
     /// Told how many rows have been read so far.
     pub progress: &'a (dyn Fn(u64) + Sync),
     pub rows_read: AtomicU64,
@@ -23,6 +24,7 @@ pub(crate) struct Loader<'a> {
 impl Loader<'_> {
     /// Encodes a batch that has the layout's columns. Threads may do this side by side.
     pub fn encode(&self, batch: &RecordBatch) -> Result<Encoded> {
+        let batch = &self.schema.stamped(batch, self.stamp)?;
         let piece =
             |batch: RecordBatch| self.schema.with_computed(&batch)?.iter().map(|it| Stored::encode(it)).collect();
         let (encoded, rows) = (slices(batch, self.segment_rows).map(piece).collect(), batch.num_rows() as u64);

@@ -12,7 +12,9 @@ pub(crate) mod folder;
 mod keys;
 mod load;
 mod segment;
+mod subset;
 mod table;
+mod tuples;
 pub(crate) mod values;
 
 use std::sync::Arc;
@@ -25,14 +27,35 @@ pub(crate) use keys::{KeyFinder, show_key};
 pub(crate) use load::{Encoded, Loader, row_count, without_first};
 pub(crate) use segment::{Part, Segment, stretches};
 pub(crate) use table::{TableSchema, TableState};
+pub(crate) use tuples::{Sieve, Tuples, unpaired};
 
+use crate::Timestamp;
 use crate::catalog::Catalog;
 
 /// Every table, and the rules in force, at one moment.
 #[derive(Clone)]
 pub(crate) struct Snapshot {
     pub version: u64,
-    /// In model order.
+    /// In model order, and then the derived ones, each after those that it reads.
     pub tables: Vec<Arc<TableState>>,
+    /// What the engine keeps for the derived tables. No name reaches these, and their places follow on from the others'.
+    pub internal: Vec<Arc<TableState>>,
+    /// The latest stamp so far, or the end of the latest window that has run. No later commit is stamped before it.
+    pub least_stamp: Option<Timestamp>,
     pub catalog: Arc<Catalog>,
+}
+
+impl Snapshot {
+    pub fn table(&self, table: usize) -> &Arc<TableState> {
+        self.tables.get(table).unwrap_or_else(|| &self.internal[table - self.tables.len()])
+    }
+
+    /// Every table, internal or not, by its place.
+    pub fn all(&self) -> impl Iterator<Item = &Arc<TableState>> {
+        self.tables.iter().chain(&self.internal)
+    }
+
+    pub fn schemas(&self) -> Vec<Arc<TableSchema>> {
+        self.tables.iter().map(|table| table.schema.clone()).collect()
+    }
 }

@@ -5,22 +5,26 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, new_null_array};
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
-use ashlar_dsl::{TableDefinition, same_name};
+use ashlar_dsl::{ColumnType, TableDefinition, same_name};
 
 use super::{Cache, Part, Segment, SourceFile, Stored, naming_bad_row};
 use crate::expr::{self, Language, Params, Scalar, Scope};
 use crate::rules::{Decision, used_by};
 use crate::source::Layout;
-use crate::{Error, Result, names};
-use ashlar_kernel::{Budget, Zone};
+use crate::types::{arrow_type, scalar};
+use crate::{Error, Result, Timestamp, names};
+use ashlar_kernel::{Budget, Predicate, ValueSet, Zone};
 
 pub(crate) struct TableSchema {
     pub definition: TableDefinition,
     /// The columns that rows arrive with.
     pub layout: Layout,
+    /// Those, and the stamp if it has one: all that isn't computed.
+    pub given: SchemaRef,
     /// Those, and then the computed ones.
     pub columns: SchemaRef,
     pub key: Vec<usize>,
+    pub time: Option<usize>,
     computed: Vec<Scalar<usize>>,
     /// One row of nulls: what a join finds when it finds nothing.
     pub missing: Part,
@@ -37,12 +41,20 @@ impl TableSchema {
                 Error::Query("a table needs a `source`, or `types` for its columns".into()).in_model(&["tables", name])
             );
         }
-        let mut computed = Vec::new();
+        let check_unused = |fields: &[FieldRef], column| match fields.iter().any(|it| same_name(it.name(), column)) {
+            true => Err(Error::Query("the table already has a column of this name".into())),
+            false => Ok(()),
+        };
+        let (mut given, mut computed) = (layout.schema.fields().to_vec(), Vec::new());
+        if let Some(stamp) = &definition.stamp {
+            check_unused(&fields, stamp).map_err(|error| error.in_model(&["tables", name, "stamp"]))?;
+            let field = Arc::new(Field::new(stamp, arrow_type(ColumnType::Timestamp), true));
+            given.push(field.clone());
+            fields.push(field);
+        }
         for (column, text) in &definition.columns {
             let compile = || {
-                if fields.iter().any(|field| same_name(field.name(), column)) {
-                    return Err(Error::Query("the table already has a column of this name".into()));
-                }
+                check_unused(&fields, column)?;
                 language.compile_stored(text, &mut TableScope { table: name, fields: &fields })
             };
             let scalar = compile().map_err(|error| error.in_model(&["tables", name, "columns", column]))?;
@@ -52,23 +64,35 @@ impl TableSchema {
         let scope = TableScope { table: name, fields: &fields };
         let key = definition.key.iter().map(|column| scope.find(column)).collect::<Result<_>>();
         let key = key.map_err(|error| error.in_model(&["tables", name, "key"]))?;
-        let is_time = |column: &String| match fields[scope.find(column)?].data_type() {
-            DataType::Date32 | DataType::Timestamp(..) => Ok(()),
-            _ => Err(Error::Query(format!("`{column}` must be a date or a timestamp"))),
-        };
-        definition.time.iter().try_for_each(is_time).map_err(|error| error.in_model(&["tables", name, "time"]))?;
+        let time = definition.time.as_deref().map(|column| scope.find_time(column)).transpose();
+        let time = time.map_err(|error| error.in_model(&["tables", name, "time"]))?;
         let nulls = fields.iter().map(|field| Stored::encode(&new_null_array(field.data_type(), 1)));
         let missing = Segment::new(nulls.collect::<Result<_>>()?, 0).into();
-        Ok(Self { definition, layout, columns: Arc::new(Schema::new(fields)), key, computed, missing })
+        let [given, columns] = [given, fields].map(|fields| Arc::new(Schema::new(fields)));
+        Ok(Self { definition, layout, given, columns, key, time, computed, missing })
     }
 
     pub fn name(&self) -> &str {
         &self.definition.name
     }
 
-    /// The columns of rows that have the layout's, and then the computed ones.
+    /// The place of a column that must be a date or a timestamp.
+    pub fn time_column(&self, name: &str) -> Result<usize> {
+        TableScope { table: self.name(), fields: self.columns.fields() }.find_time(name)
+    }
+
+    /// Rows that have the layout's columns, with `stamp` added if the table has one. Rows that have theirs keep it.
+    pub fn stamped(&self, batch: &RecordBatch, stamp: Timestamp) -> Result<RecordBatch> {
+        if batch.num_columns() == self.given.fields().len() {
+            return Ok(batch.clone());
+        }
+        let stamps = scalar(&stamp.into()).to_array_of_size(batch.num_rows())?;
+        Ok(RecordBatch::try_new(self.given.clone(), [batch.columns(), &[stamps]].concat())?)
+    }
+
+    /// The columns of rows that have the given ones, and then the computed ones. To check rows, any stamp will do.
     pub fn with_computed(&self, batch: &RecordBatch) -> Result<Vec<ArrayRef>> {
-        let mut arrays = batch.columns().to_vec();
+        let mut arrays = self.stamped(batch, Timestamp(0))?.columns().to_vec();
         for scalar in &self.computed {
             let inputs = scalar.inputs.iter().map(|&column| arrays[column].clone()).collect();
             arrays.push(self.compute(arrays.len(), inputs, batch.num_rows())?);
@@ -91,8 +115,7 @@ impl TableSchema {
     /// The columns whose values may differ from those under the rules of `before`, in order.
     pub fn changed_columns(&self, before: &Self) -> Vec<usize> {
         let mut changed = Vec::new();
-        for ((new, old), column) in self.computed.iter().zip(&before.computed).zip(self.layout.schema.fields().len()..)
-        {
+        for ((new, old), column) in self.computed.iter().zip(&before.computed).zip(self.given.fields().len()..) {
             if new.expr != old.expr || new.inputs.iter().any(|input| changed.contains(input)) {
                 changed.push(column);
             }
@@ -117,8 +140,9 @@ impl TableSchema {
         Ok(segment.with_columns(columns))
     }
 
-    fn formula(&self, column: usize) -> Option<&Scalar<usize>> {
-        self.computed.get(column.checked_sub(self.layout.schema.fields().len())?)
+    /// What a column is computed from, if it is.
+    pub fn formula(&self, column: usize) -> Option<&Scalar<usize>> {
+        self.computed.get(column.checked_sub(self.given.fields().len())?)
     }
 
     fn compute(&self, column: usize, inputs: Vec<ArrayRef>, rows: usize) -> Result<ArrayRef> {
@@ -140,6 +164,14 @@ impl TableScope<'_> {
         let bare = name.split_once('.').filter(|(table, _)| same_name(table, self.table)).map(|(_, column)| column);
         let qualified = bare.and_then(|bare| columns.clone().position(|column| same_name(column, bare)));
         qualified.map_or_else(|| names::find("column", name, columns), Ok)
+    }
+
+    fn find_time(&self, name: &str) -> Result<usize> {
+        let column = self.find(name)?;
+        match self.fields[column].data_type() {
+            DataType::Date32 | DataType::Timestamp(..) => Ok(column),
+            _ => Err(Error::Query(format!("`{name}` must be a date or a timestamp"))),
+        }
     }
 }
 
@@ -188,16 +220,13 @@ impl TableState {
 
     /// The part and the place of each live row whose id is in one of `ranges`.
     pub fn rows_with_ids(&self, ranges: Vec<Zone>, budget: &Budget) -> Result<Vec<(u32, u32)>> {
-        let mut rows = Vec::new();
-        for (part, index) in self.parts.iter().zip(0..) {
-            rows.extend(part.rows_with_ids(ranges.clone(), budget)?.into_iter().map(|row| (index, row)));
-        }
-        Ok(rows)
+        let ids = Arc::new(ValueSet::new(ranges, false));
+        self.select(budget, |segment| Ok(Predicate::In(segment.ids.clone(), ids.clone())))
     }
 
     /// Whether the row at a place in a part came from a source file, rather than from a commit.
-    pub fn is_from_a_file(&self, (part, row): (u32, u32)) -> bool {
-        let id = self.parts[part as usize].segment.ids.get(row as usize).expect("every row has an id") as u64;
+    pub fn is_from_a_file(&self, row: (u32, u32)) -> bool {
+        let id = self.id_of(row);
         self.files.iter().flat_map(|file| &file.ids).any(|ids| ids.contains(&id))
     }
 }

@@ -28,7 +28,7 @@ use seal::Seal;
 pub(crate) use segments::{SegmentFiles, Staged};
 
 use super::{Part, SourceFile, Stamp};
-use crate::Error;
+use crate::{Error, Timestamp};
 
 pub(crate) struct Folder {
     manifest: Manifest,
@@ -64,6 +64,7 @@ struct Saved {
 pub(crate) struct Restored {
     /// Zero if it is new.
     pub version: u64,
+    pub least_stamp: Option<Timestamp>,
     pub is_same_model: bool,
     /// Whether some decision table has other rules than it had.
     pub has_new_rules: bool,

@@ -70,6 +70,7 @@ impl Opening {
         });
         let (version, is_same_model) = (folder.root.version, folder.root.model == model && !has_new_rules);
         let mut restored = Restored { version, is_same_model, has_new_rules, ..Restored::default() };
+        restored.least_stamp = folder.root.least_stamp;
         folder.next_root.model = model;
         for (place, table) in tables.iter().enumerate() {
             let saved = folder.read_table(table.name(), &records, pool).map_err(|it| failure(&path, "opened", it))?;

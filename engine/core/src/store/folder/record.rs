@@ -9,6 +9,7 @@ use ashlar_dsl::{Cube, TableDefinition};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use crate::Timestamp;
 use crate::rules::Origin;
 use crate::source::{Finding, Layout};
 use crate::store::{Contents, SourceFile, TableSchema};
@@ -65,6 +66,8 @@ pub(super) struct Root {
     /// Each decision table that it has ever had, by its name in lower case.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub decisions: BTreeMap<String, RulesRecord>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub least_stamp: Option<Timestamp>,
 }
 
 /// The rules that the rows were last checked against. If they were committed, they have a record of their own.

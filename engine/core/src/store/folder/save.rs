@@ -37,13 +37,14 @@ impl Folder {
         let files = &*self.segment_files;
         let mut diff = Diff { files, staged, edits: Edits::new(), added: Vec::new(), dropped: Vec::new() };
         let mut tables = Vec::new();
-        for (place, (saved, state)) in self.tables.iter().zip(&snapshot.tables).enumerate() {
+        for (place, (saved, state)) in self.tables.iter().zip(snapshot.all()).enumerate() {
             if saved.stamp != Some(Stamp::from(state)) {
                 tables.push((place, diff.table(saved, state)?));
             }
         }
         let decisions = diff.rules(&self.root.decisions, &snapshot.catalog.rules);
-        let root = Root { version: snapshot.version, decisions, ..self.next_root.clone() };
+        let root =
+            Root { version: snapshot.version, least_stamp: snapshot.least_stamp, decisions, ..self.next_root.clone() };
         if root != self.root {
             diff.put(key::ROOT.into(), to_json(&root));
         }

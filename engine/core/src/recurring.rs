@@ -1,0 +1,118 @@
+//! One run of a recurring analytic: which rows are its window's, and what it writes.
+//!
+//! The cursor is a row id and the last window's end. A row that was there at the last run is taken by the window that
+//! holds its time. A row that has come since is taken by this run, unless its time is yet to come. So each is taken once.
+
+use std::sync::Arc;
+
+use arrow::datatypes::DataType;
+use ashlar_dsl::{DerivedTable, Filter, LateRows, RecurringAnalytic, Value, WriteMode};
+use ashlar_kernel::{Predicate, Zone};
+use indexmap::IndexMap;
+
+use crate::commit::Replaced;
+use crate::cube::{Condition, CubeModel, View};
+use crate::derived::{Cursor, Extent, Job, Place, Window, Work, Write};
+use crate::expr::{Language, Params};
+use crate::sql::Statement;
+use crate::store::{Segment, Stored, TableSchema, TableState};
+use crate::{Result, RunRecord, Timestamp};
+
+const MICROS_PER_DAY: i64 = 86_400_000_000;
+
+/// Checks an analytic on opening, and plans its statement for the sake of its columns.
+pub(crate) fn check(
+    job: &DerivedTable,
+    analytic: &RecurringAnalytic,
+    source: &Arc<TableSchema>,
+    tables: &[Arc<TableSchema>],
+    language: &Language,
+) -> Result<Statement> {
+    let bounds = bounds(Window { start: Some(Timestamp(0)), end: Timestamp(MICROS_PER_DAY) });
+    time_column(analytic, source).map_err(|error| error.in_model(&job.path_to("timestamp")))?;
+    if let Some(filter) = &analytic.filter {
+        let cube = CubeModel::plain(source, tables, language)?;
+        conditions(filter, &cube, language, &bounds).map_err(|error| error.in_model(&job.path_to("where")))?;
+    }
+    let statement =
+        Statement::plan(&analytic.sql, language, tables, &[], &Params { named: Some(&bounds), listed: &[] });
+    statement.map_err(|error| error.in_model(&job.path_to("sql")))
+}
+
+pub(crate) fn run(
+    job: &Job,
+    analytic: &RecurringAnalytic,
+    before: &Cursor,
+    work: &Work,
+    run: &mut RunRecord,
+) -> Result<(Vec<Write>, Cursor)> {
+    let window = run.window.expect("an analytic runs only when it is due");
+    let (source, catalog, bounds) = (job.sources[0], &work.snapshot.catalog, bounds(window));
+    let (whole, start) = (work.table(source), window.start);
+    let (time, mut taken) = (time_column(analytic, &whole.schema)?, whole.clone());
+    let narrowed = |table: &TableState, test: &dyn Fn(&Segment) -> Predicate| {
+        work.only(table, &table.select(work.budget, |segment| Ok(test(segment)))?)
+    };
+
+    if let Some(time) = time {
+        let next_id = before.place_in(whole).map_or(0, |place| place.extent.next_id);
+        taken = narrowed(whole, &|segment| {
+            let times = &segment.columns[time];
+            let is_new = vec![segment.ids_from(next_id), between(times, None, Some(window.end), true)];
+            Predicate::Any(vec![between(times, start, Some(window.end), false), Predicate::All(is_new)])
+        })?;
+    }
+    if let Some(filter) = &analytic.filter {
+        let (cube, snapshot) = (&catalog.plain_cubes[source], work.with([(source, &taken)]));
+        let conditions = conditions(filter, cube, &catalog.language, &bounds)?;
+        taken = work.only(&taken, &View::new(cube, &snapshot, work.budget).matching(&conditions)?)?;
+    }
+    if let Some(time) = time {
+        let is_late =
+            |segment: &Segment| Ok(between(&segment.columns[time], None, start.or(Some(Timestamp(i64::MIN))), true));
+        run.late_rows = taken.select(work.budget, is_late)?.len() as u64;
+        if analytic.late == LateRows::Skip && run.late_rows > 0 {
+            taken = narrowed(&taken, &|segment| between(&segment.columns[time], start, None, false))?;
+        }
+    }
+    run.rows_read = taken.rows();
+
+    let params = Params { named: Some(&bounds), listed: &[] };
+    let statement = Statement::plan(&analytic.sql, &catalog.language, &work.snapshot.schemas(), &[], &params)?;
+    let rows = work.run(statement.plan, &work.with([(source, &taken)]), &work.table(job.table).schema.columns)?;
+    let replaced = match analytic.write {
+        WriteMode::Append => Replaced::Nothing,
+        WriteMode::Replace => Replaced::Everything,
+        WriteMode::Upsert => Replaced::SameKeys,
+    };
+    let mut cursor = Cursor::default();
+    cursor.set_place_in(whole, Place { extent: Extent::of(whole), ..Place::default() });
+    Ok((vec![Write { table: job.table, replaced, rows }], cursor))
+}
+
+fn bounds(Window { start, end }: Window) -> IndexMap<String, Value> {
+    let start = start.map_or(Value::NullTimestamp, Value::from);
+    [("window_start".into(), start), ("window_end".into(), end.into())].into()
+}
+
+fn time_column(analytic: &RecurringAnalytic, source: &TableSchema) -> Result<Option<usize>> {
+    analytic.timestamp.as_deref().map(|name| source.time_column(name)).transpose()
+}
+
+fn conditions(
+    filter: &Filter,
+    cube: &CubeModel,
+    language: &Language,
+    bounds: &IndexMap<String, Value>,
+) -> Result<Vec<Arc<Condition>>> {
+    let (text, listed) = filter.to_sql();
+    Condition::bind_all(&text, cube, language, &Params { named: Some(bounds), listed: &listed })
+}
+
+/// The test for times from `start` up to but not including `end`, and for null if `null`. A date is its midnight in UTC.
+fn between(times: &Stored, start: Option<Timestamp>, end: Option<Timestamp>, null: bool) -> Predicate {
+    let unit = if times.data_type == DataType::Date32 { MICROS_PER_DAY } else { 1 };
+    let first_from = |Timestamp(micros)| micros.div_euclid(unit) + i64::from(micros.rem_euclid(unit) > 0);
+    let last = end.map_or(Some(i64::MAX), |end| first_from(end).checked_sub(1));
+    times.within(last.map_or(Zone::EMPTY, |max| Zone { min: start.map_or(i64::MIN, first_from), max }), null)
+}
