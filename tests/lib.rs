@@ -9,6 +9,10 @@ struct Readme;
 struct Architecture;
 
 #[cfg(doctest)]
+#[doc = include_str!("../docs/calculated.md")]
+struct Calculated;
+
+#[cfg(doctest)]
 #[doc = include_str!("../docs/cli.md")]
 struct Cli;
 
@@ -43,6 +47,10 @@ struct Queries;
 #[cfg(doctest)]
 #[doc = include_str!("../docs/recipes.md")]
 struct Recipes;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/recurring.md")]
+struct Recurring;
 
 #[cfg(doctest)]
 #[doc = include_str!("../docs/requests.md")]

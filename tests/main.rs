@@ -2,6 +2,7 @@
 
 // What the tests stand on.
 mod check;
+mod derived;
 mod generate;
 mod live;
 mod naive;
@@ -11,6 +12,7 @@ mod rides;
 // One module for each subject.
 mod aggregates;
 mod arithmetic;
+mod calculated;
 mod cancellation;
 mod cells;
 mod combined;
@@ -19,6 +21,7 @@ mod concurrency;
 mod conditions;
 mod dates;
 mod decisions;
+mod exactly_once;
 mod explain;
 mod filters;
 mod functions;
@@ -35,6 +38,8 @@ mod observing;
 mod properties;
 mod providers;
 mod queries;
+mod recurring;
+mod refreshes;
 mod roles;
 mod rollups;
 mod runtimes;

@@ -3,6 +3,7 @@
 mod crash;
 #[cfg(unix)]
 mod manual;
+mod runs;
 
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
