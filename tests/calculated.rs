@@ -132,6 +132,17 @@ fn a_repair_reads_only_the_touched_groups_whatever_their_keys() {
 }
 
 #[test]
+fn the_side_that_is_joined_by_its_key_is_the_one_looked_up() {
+    for from in ["sites s join readings r using (site)", "sites s, readings r where r.site = s.site"] {
+        let mut meters = Meters::new(&format!("select count(*) as n from {from}"), "");
+        meters.commit(json!([{"append": "sites", "rows": [{"site": "a"}]}]));
+        meters.check("full (unsupported), 5 rows read", &["2"]);
+        meters.commit(rows("append", &[(5, "a", 10, 1)]));
+        meters.check("incremental, 2 rows read", &["3"]);
+    }
+}
+
+#[test]
 fn removed_rows_outlast_merges_until_they_are_repaired() {
     let mut meters = Meters::new(PER_SITE, "");
     meters.commit(delete("n in (1, 2, 8)"));

@@ -7,8 +7,12 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use ashlar_dsl::same_name;
+use datafusion::common::Column;
 use datafusion::common::tree_node::TreeNodeRecursion;
-use datafusion::logical_expr::{Aggregate, Distinct, Expr, Join, JoinType, LogicalPlan, Sort, TableScan};
+use datafusion::logical_expr::utils::split_conjunction;
+use datafusion::logical_expr::{
+    Aggregate, BinaryExpr, Distinct, Expr, Join, JoinType, LogicalPlan, Operator, Sort, TableScan,
+};
 
 use super::Grouping;
 use crate::expr::Language;
@@ -42,7 +46,7 @@ impl Flow {
         if has_subquery {
             return Err("a subquery in an expression".into());
         }
-        let mut walk = Walk { flow: Self::default(), language, schemas };
+        let mut walk = Walk { flow: Self::default(), equated: equated_columns(&statement.plan), language, schemas };
         let ungrouped = walk.follow(&statement.plan, false)?;
         let flow = Self { ungrouped, ..walk.flow };
         let mut followed = flow.groupings.iter().flat_map(|grouping| &grouping.tables).chain(&flow.ungrouped);
@@ -55,6 +59,7 @@ impl Flow {
 
 struct Walk<'a> {
     flow: Flow,
+    equated: Vec<Column>,
     language: &'a Language,
     schemas: &'a [Arc<TableSchema>],
 }
@@ -112,14 +117,12 @@ impl Walk<'_> {
             JoinType::Right | JoinType::RightSemi | JoinType::RightAnti | JoinType::RightMark => vec![backward],
             JoinType::Full => return Err("a `FULL JOIN`".into()),
         };
-        let compared = join.on.iter().flat_map(|(left, right)| [left, right]).chain(&join.filter);
-        let compared: Vec<_> = compared.flat_map(Expr::column_refs).collect();
         let schemas =
             |side: &LogicalPlan| tables_in(side).into_iter().map(|table| &self.schemas[table]).collect::<Vec<_>>();
         let unkeyed = |side: &LogicalPlan| schemas(side).into_iter().find(|schema| schema.key.is_empty());
         let is_joined_by_key = |side: &LogicalPlan| {
             let is_compared = |name: &String| {
-                compared.iter().any(|column| same_name(&column.name, name) && side.schema().has_column(column))
+                self.equated.iter().any(|column| same_name(&column.name, name) && side.schema().has_column(column))
             };
             schemas(side).iter().all(|schema| schema.key.iter().all(|&at| is_compared(schema.columns.field(at).name())))
         };
@@ -132,6 +135,26 @@ impl Walk<'_> {
             None => Ok((followed, lookup)),
         }
     }
+}
+
+/// The columns that a join or a filter sets equal to others. A join's condition may be written in either.
+fn equated_columns(plan: &LogicalPlan) -> Vec<Column> {
+    let mut columns = Vec::new();
+    each_node(plan, |node| {
+        if matches!(node, LogicalPlan::Join(_) | LogicalPlan::Filter(_)) {
+            for term in node.expressions().iter().flat_map(split_conjunction) {
+                let Expr::BinaryExpr(BinaryExpr { left, op: Operator::Eq, right }) = term else { continue };
+                if left.any_column_refs() && right.any_column_refs() {
+                    columns.extend(term.column_refs().into_iter().cloned());
+                }
+            }
+            if let LogicalPlan::Join(join) = node {
+                let sides = join.on.iter().flat_map(|(left, right)| [left, right]);
+                columns.extend(sides.flat_map(Expr::column_refs).cloned());
+            }
+        }
+    });
+    columns
 }
 
 pub(super) fn table_of(scan: &TableScan) -> Option<usize> {
