@@ -4,13 +4,17 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use arrow::datatypes::DataType;
 use ashlar_kernel::{Budget, Reservation};
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::error::Result;
 use datafusion::execution::memory_pool::{MemoryPool, MemoryReservation};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_expr::PhysicalExpr;
+use datafusion::logical_expr::{ColumnarValue, Volatility, create_udf};
+use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr};
 use datafusion::physical_plan::coop::make_cooperative;
+use datafusion::physical_plan::joins::utils::JoinFilter;
+use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec, NestedLoopJoinExecBuilder};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
 use futures::StreamExt;
@@ -42,8 +46,36 @@ impl Meter {
 
     /// Puts a check above every operator. One batch of input can make a join give millions, so the leaves are too few.
     pub fn watch(self: &Arc<Self>, plan: Arc<dyn ExecutionPlan>) -> Result<Arc<dyn ExecutionPlan>> {
-        let watched = |input| Ok(Transformed::yes(Arc::new(Watched { input, meter: self.clone() }) as _));
+        let watched = |input| {
+            Ok(Transformed::yes(Arc::new(Watched { input: self.watch_join(input)?, meter: self.clone() }) as _))
+        };
         Ok(plan.transform_up(watched)?.data)
+    }
+
+    /// A join whose filter lets nothing through tries millions of pairs without reading or giving a batch.
+    fn watch_join(self: &Arc<Self>, step: Arc<dyn ExecutionPlan>) -> Result<Arc<dyn ExecutionPlan>> {
+        let watched = |filter: Option<&JoinFilter>| filter.map(|filter| self.watch_filter(filter)).transpose();
+        if let Some(join) = step.downcast_ref::<NestedLoopJoinExec>() {
+            return Ok(Arc::new(NestedLoopJoinExecBuilder::from(join).with_filter(watched(join.filter())?).build()?));
+        }
+        match step.downcast_ref::<HashJoinExec>().filter(|join| join.filter().is_some()) {
+            Some(join) => Ok(Arc::new(join.builder().with_filter(watched(join.filter())?).build()?)),
+            None => Ok(step),
+        }
+    }
+
+    fn watch_filter(self: &Arc<Self>, filter: &JoinFilter) -> Result<JoinFilter> {
+        let meter = self.clone();
+        let pass_on = move |verdict: &[ColumnarValue]| Ok(meter.check().map(|()| verdict[0].clone())?);
+        let check =
+            create_udf("watched", vec![DataType::Boolean], DataType::Boolean, Volatility::Volatile, Arc::new(pass_on));
+        let test = ScalarFunctionExpr::try_new(
+            check.into(),
+            vec![filter.expression().clone()],
+            filter.schema(),
+            Arc::default(),
+        )?;
+        Ok(JoinFilter::new(Arc::new(test), filter.column_indices().into(), filter.schema().clone()))
     }
 
     pub fn take(&self, bytes: usize) -> crate::Result<()> {
