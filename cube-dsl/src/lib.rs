@@ -17,6 +17,7 @@ mod role;
 mod shorthand;
 mod sql;
 mod table;
+mod user;
 mod value;
 
 pub use context::{Context, ContextValue, Limit, QueriesMemoryLimit, QueriesResultLimit, QueriesTimeLimit};
@@ -31,6 +32,7 @@ pub use query::GetAggregatesQuery;
 pub use role::Role;
 pub use sql::SqlQuery;
 pub use table::{ColumnType, TableDefinition};
+pub use user::User;
 pub use value::Value;
 
 /// Whether two names are the same name. Letter case never matters.

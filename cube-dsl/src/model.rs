@@ -10,7 +10,7 @@ use toml::de::{DeTable, DeValue};
 use crate::cube::repeated;
 use crate::{
     CalculatedTable, Cube, DecisionTable, DerivedTable, ModelError, RecurringAnalytic, Role, SourceLine,
-    TableDefinition,
+    TableDefinition, User,
 };
 
 /// The tables and cubes of a model file.
@@ -25,6 +25,8 @@ pub struct Model {
     pub decisions: Vec<DecisionTable>,
     /// The roles, in the file's order.
     pub roles: Vec<Role>,
+    /// A server's users, in the file's order.
+    pub users: Vec<User>,
     /// The calculated tables and the recurring analytics, in the file's order.
     pub derived: Vec<DerivedTable>,
     file: PathBuf,
@@ -39,6 +41,7 @@ struct Sections {
     calculated: IndexMap<Spanned<String>, CalculatedTable>,
     recurring: IndexMap<Spanned<String>, RecurringAnalytic>,
     roles: IndexMap<String, Role>,
+    users: IndexMap<String, User>,
     decisions: IndexMap<String, DecisionTable>,
 }
 
@@ -61,6 +64,7 @@ impl Model {
         }
         model.cubes.extend(sections.cubes.into_iter().map(|(name, cube)| Cube { name, ..cube }));
         model.roles.extend(sections.roles.into_iter().map(|(name, role)| Role { name, ..role }));
+        model.users.extend(sections.users.into_iter().map(|(name, user)| User { name, ..user }));
         let mut derived = Vec::new();
         for (name, table) in sections.calculated {
             derived.push((
@@ -104,6 +108,10 @@ impl Model {
                 return Err(ModelError::new(&["roles", &role.name, "cubes", cube], "the role has this cube twice"));
             }
         }
+        if let Some(name) = repeated(self.users.iter().map(|user| user.name.as_str())) {
+            return Err(ModelError::new(&["users", name], "another user has this name"));
+        }
+        self.users.iter().try_for_each(|user| user.validate(&self.roles))?;
         self.cubes.iter().try_for_each(Cube::validate)
     }
 

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use ashlar_dsl::{CalculatedTable, Cube, DecisionTable, DerivedTable, RecurringAnalytic, Role};
+use ashlar_dsl::{CalculatedTable, Cube, DecisionTable, DerivedTable, RecurringAnalytic, Role, User};
 use ashlar_kernel::Strategy;
 use datafusion::logical_expr::{AggregateUDF, ScalarUDF};
 
@@ -21,6 +21,7 @@ pub struct EngineBuilder {
     pub(crate) cubes: Vec<Cube>,
     pub(crate) decisions: Vec<DecisionTable>,
     pub(crate) roles: Vec<Role>,
+    pub(crate) users: Vec<User>,
     pub(crate) derived: Vec<DerivedTable>,
     pub(crate) clock: Clock,
     pub(crate) threads: Option<usize>,
@@ -62,6 +63,12 @@ impl EngineBuilder {
     /// Adds a role, for sessions to assume.
     pub fn with_role(mut self, role: Role) -> Self {
         self.roles.push(role);
+        self
+    }
+
+    /// Adds a user, for a server to let in.
+    pub fn with_user(mut self, user: User) -> Self {
+        self.users.push(user);
         self
     }
 

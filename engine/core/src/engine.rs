@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::Receiver;
 
+use ashlar_dsl::User;
 use ashlar_kernel::{Budget, Halt, MemoryPool, Pool};
 use parking_lot::Mutex;
 
@@ -28,6 +29,7 @@ pub(crate) struct Core {
     pub memory: Arc<MemoryPool>,
     pub tuning: Tuning,
     pub roles: Vec<(String, Arc<Grant>)>,
+    pub users: Vec<User>,
     pub head: Head,
     pub jobs: Jobs,
     pub clock: Clock,
@@ -74,6 +76,11 @@ impl Engine {
     /// The tables and cubes, with their counts.
     pub fn describe(&self) -> Result<Description> {
         self.session().describe()
+    }
+
+    /// The model's users. They matter only to a server.
+    pub fn users(&self) -> &[User] {
+        &self.core.users
     }
 
     /// Yields each commit from now on, in order. They wait until they are read, so drop the receiver when done.

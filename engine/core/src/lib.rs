@@ -77,7 +77,7 @@ pub use ashlar_dsl::{
     CalculatedTable, ColumnType, Context, ContextValue, Cube, CubeBuilder, DecisionTable, Filter, GetAggregatesQuery,
     Hierarchy, HitPolicy, Incremental, Join, LateRows, Level, Limit, MeasureTable, ModelError, ParseError,
     QueriesMemoryLimit, QueriesResultLimit, QueriesTimeLimit, RecurringAnalytic, Role, Rollup, SourceLine, SqlQuery,
-    Subject, Value, WriteMode, column, level, same_name,
+    Subject, User, Value, WriteMode, column, level, same_name,
 };
 #[doc(hidden)]
 pub use ashlar_kernel::Strategy;
@@ -94,7 +94,7 @@ pub use engine::{Engine, Metrics};
 pub use error::{Error, LocationLimit, Result, RetrievalResultSizeError, SetBy};
 pub use render::Pivot;
 pub use report::{Explanation, LevelSize, Outcome, PlannedRetrieval, RetrievalKind, RetrievalStats, Run, Stats};
-pub use request::value_from_json;
+pub use request::{Answer, value_from_json};
 pub use rules::{Decided, Decider, Flaw, Verdict};
 pub use session::{Canceller, Session};
 pub use sql::{SqlSignature, SqlTable};

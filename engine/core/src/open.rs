@@ -33,6 +33,7 @@ pub(crate) fn open(mut builder: EngineBuilder) -> Result<Engine> {
             builder.cubes.extend(model.cubes.iter().cloned());
             builder.decisions.extend(model.decisions.iter().cloned());
             builder.roles.extend(model.roles.iter().cloned());
+            builder.users.extend(model.users.iter().cloned());
             builder.derived.extend(model.derived.iter().cloned());
             models.push(model);
         } else {
@@ -63,7 +64,7 @@ fn assemble(builder: EngineBuilder) -> Result<Engine> {
     let EngineBuilder { tables, cubes, decisions, tuning, progress, .. } = builder;
     let mut model = Model::default();
     (model.tables, model.cubes) = (tables.iter().map(|table| table.definition.clone()).collect(), cubes);
-    (model.decisions, model.roles) = (decisions, builder.roles);
+    (model.decisions, model.roles, model.users) = (decisions, builder.roles, builder.users);
     model.derived = builder.derived;
     model.validate()?;
 
@@ -107,6 +108,7 @@ fn assemble(builder: EngineBuilder) -> Result<Engine> {
         pool,
         memory: Arc::new(MemoryPool::new(memory_bytes.try_into().unwrap_or(usize::MAX))),
         tuning: Tuning { segment_rows: tuning.segment_rows.clamp(1, 1 << 30), ..tuning },
+        users: model.users,
         roles: model.roles.into_iter().map(|role| (role.name.clone(), Arc::new(Grant::Role(role)))).collect(),
         head: Head::new(Snapshot { version, tables, internal, least_stamp, catalog }, folder),
         jobs,

@@ -32,7 +32,7 @@ pub struct Session {
 /// A clone has the same context values, snapshot and restrictions, and a canceller of its own.
 impl Clone for Session {
     fn clone(&self) -> Self {
-        Self { canceller: Canceller::default(), ..self.reading(self.reads.clone()) }
+        Self { canceller: Canceller::default(), ..self.alias() }
     }
 }
 
@@ -161,7 +161,7 @@ impl Session {
         &self,
         work: W,
     ) -> impl Future<Output = Result<T>> + Send + use<T, W> {
-        let (session, guard) = (self.reading(self.reads.clone()), CancelOnDrop(self.admit()));
+        let (session, guard) = (self.alias(), CancelOnDrop(self.admit()));
         async move {
             let guard = guard;
             let halt = guard.0.clone();
@@ -222,12 +222,16 @@ impl Session {
     }
 
     /// A session that sees what this one does with `changes` applied. No other sees them, and it can't commit.
+    ///
+    /// Applying them is held to the session's [ceilings](Self::cap) on time and memory, and to no other limit.
     pub fn what_if(&self, changes: impl IntoIterator<Item = Change>) -> Result<Self> {
         self.access.check_unrestricted("use `what_if`")?;
         let (core, halt) = (&self.engine.core, self.admit());
-        let budget = Budget::unlimited(core.pool.clone(), Halt::clone(&halt));
+        let limits = Limits::of_ceilings(&self.access.ceilings);
+        let budget = limits.enforced(core, Halt::clone(&halt));
         let mut draft = Draft::new(core, &self.snapshot(), &budget);
-        core.counters.note(runtime::with_deep_stack(|| draft.apply(changes).and_then(|()| draft.check())))?;
+        let applied = runtime::with_deep_stack(|| draft.apply(changes).and_then(|()| draft.check()));
+        core.counters.note(applied.map_err(|error| limits.blame(error, &budget, core)))?;
         Ok(self.reading(Reads::Supposed(Arc::new(draft.snapshot))))
     }
 
@@ -248,6 +252,11 @@ impl Session {
             Reads::Supposed(_) => Err(Error::Query(format!("a `what_if` session can't {asked}"))),
             _ => Ok(()),
         }
+    }
+
+    /// A copy whose queries this session's canceller stops.
+    pub(crate) fn alias(&self) -> Self {
+        self.reading(self.reads.clone())
     }
 
     fn reading(&self, reads: Reads) -> Self {

@@ -78,6 +78,12 @@ impl Limits {
         }
     }
 
+    /// The limits of work that is no query, and that only ceilings bound.
+    pub fn of_ceilings(ceilings: &[(Context, SetBy)]) -> Self {
+        let (unset, ceilings) = (&Context::default(), ceilings.iter().map(|(context, set_by)| (context, *set_by)));
+        Self::resolve(&Contexts { query: unset, session: unset, cubes: Vec::new(), ceilings: ceilings.collect() })
+    }
+
     /// The budget of a query that starts now.
     pub fn enforced(&self, core: &Core, halt: Halt) -> Budget {
         self.enforced_since(Instant::now(), core, halt)

@@ -12,10 +12,15 @@ impl Cells {
     /// Null is an empty field, and empty text is `""`. Text that a spreadsheet would run as a formula gets a `'` before
     /// it. `out` needs no buffer of its own.
     pub fn write_csv(&self, out: impl Write) -> io::Result<()> {
+        self.write_csv_showing(self.row_count(), out)
+    }
+
+    /// As [`Self::write_csv`], with only the first `rows`.
+    pub(crate) fn write_csv_showing(&self, rows: usize, out: impl Write) -> io::Result<()> {
         let (names, columns): (Vec<_>, Vec<_>) = self.named_columns(0..self.batch.num_columns()).into_iter().unzip();
         buffered(out, |out| {
             let mut csv = CsvWriter::new(out, &names)?;
-            (0..self.row_count()).try_for_each(|row| csv.write_line(columns.iter().map(|column| column.get(row))))
+            (0..rows).try_for_each(|row| csv.write_line(columns.iter().map(|column| column.get(row))))
         })
     }
 }

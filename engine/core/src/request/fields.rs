@@ -68,6 +68,11 @@ impl<'a> Fields<'a> {
             .map_err(|_| Error::Query(format!("`{name}` must be {}, not {}", T::NAME, excerpt(json))))
     }
 
+    /// Whether a field that hasn't been taken is this string.
+    pub(super) fn has_text(&self, name: &str, text: &str) -> bool {
+        self.left.get(name).is_some_and(|json| serde_json::from_str::<String>(json.get()).is_ok_and(|it| it == text))
+    }
+
     pub(super) fn require<T: Field<'a>>(&mut self, name: &'static str) -> Result<T> {
         self.take(name)?.ok_or_else(|| missing(name))
     }

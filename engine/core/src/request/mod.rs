@@ -3,6 +3,7 @@
 //! Every request gets exactly one answer, however faulty it is. An op reads all of its fields before it acts, so a
 //! request that is refused has changed nothing.
 
+mod answer;
 mod changes;
 mod fields;
 mod runs;
@@ -16,11 +17,12 @@ use serde_json::value::RawValue;
 
 use crate::names::excerpt;
 use crate::render::Bytes;
-use crate::{Cells, Change, Decided, Error, Result, Session};
+use crate::{Change, Error, Result, Session};
+pub use answer::Answer;
 use fields::Fields;
 pub use value::value_from_json;
 
-const MAX_REQUEST_BYTES: usize = 256 << 20;
+const MAX_REQUEST_BYTES: usize = Answer::MAX_REQUEST_BYTES;
 
 type Op = fn(&mut Session, Fields<'_>) -> Result<Answer>;
 
@@ -38,16 +40,6 @@ const OPS: &[(&str, Op)] = &[
     ("history", runs::history),
 ];
 
-enum Answer {
-    /// A result, of which the first `show` rows are streamed.
-    Rows {
-        cells: Cells,
-        show: usize,
-    },
-    Decided(Decided),
-    Json(String),
-}
-
 impl Session {
     /// Answers a JSON request, such as `{"op": "query", "by": ["city"]}`, with one line of JSON, and flushes `out`.
     ///
@@ -55,6 +47,17 @@ impl Session {
     /// `history`. A request that fails is answered with its [error](Error::to_json), so this fails only if `out` does.
     pub fn answer(&mut self, request: &str, out: impl Write) -> io::Result<()> {
         write_answer(parse(request.as_bytes()).and_then(|fields| self.perform(fields)), out)
+    }
+
+    /// Performs a request that stands alone, as one over HTTP does, and leaves the answer's format to the caller.
+    ///
+    /// It takes every op of [`answer`](Self::answer) but `set`.
+    pub fn request(&self, request: &[u8]) -> Result<Answer> {
+        let fields = parse(request)?;
+        if fields.has_text("op", "set") {
+            return Err(Error::Query("`set` has no later request to hold for; give each its own `context`".into()));
+        }
+        self.alias().perform(fields)
     }
 
     /// [Answers](Self::answer) each line of `requests` that isn't blank, until they end.
@@ -107,20 +110,13 @@ fn parse(request: &[u8]) -> Result<Fields<'_>> {
     Fields::parse(request)
 }
 
-fn write_answer(answer: Result<Answer>, mut out: impl Write) -> io::Result<()> {
-    let line = match answer {
-        Ok(Answer::Rows { cells, show }) => return cells.write_json_showing(show, out),
-        Ok(Answer::Decided(decided)) => return decided.write_json(out),
-        Ok(Answer::Json(json)) => json,
-        Err(error) => error.to_json(),
-    };
-    out.write_all((line + "\n").as_bytes())?;
-    out.flush()
+fn write_answer(answer: Result<Answer>, out: impl Write) -> io::Result<()> {
+    answer.unwrap_or_else(|error| Answer::json(error.to_json())).write_json(out)
 }
 
 fn query(session: &mut Session, fields: Fields<'_>) -> Result<Answer> {
     let (query, supposing, show) = read_query(session, fields)?;
-    Ok(Answer::Rows { cells: supposing.as_ref().unwrap_or(session).execute(&query)?, show })
+    Ok(Answer::rows(supposing.as_ref().unwrap_or(session).execute(&query)?, show))
 }
 
 fn sql(session: &mut Session, mut fields: Fields<'_>) -> Result<Answer> {
@@ -128,25 +124,25 @@ fn sql(session: &mut Session, mut fields: Fields<'_>) -> Result<Answer> {
     (query.params, query.context) = (fields.take_params()?, fields.take_context(Context::default())?);
     let show = fields.take("show")?.unwrap_or(usize::MAX);
     fields.finish()?;
-    Ok(Answer::Rows { cells: session.sql(query)?, show })
+    Ok(Answer::rows(session.sql(query)?, show))
 }
 
 fn explain(session: &mut Session, mut fields: Fields<'_>) -> Result<Answer> {
     let explain = if fields.take("analyze")?.unwrap_or(false) { Session::explain_analyze } else { Session::explain };
     let (query, supposing, _) = read_query(session, fields)?;
-    Ok(Answer::Json(explain(supposing.as_ref().unwrap_or(session), &query)?.to_json()))
+    Ok(Answer::json(explain(supposing.as_ref().unwrap_or(session), &query)?.to_json()))
 }
 
 fn set(session: &mut Session, mut fields: Fields<'_>) -> Result<Answer> {
     let context = fields.take_context(*session.context())?;
     fields.finish()?;
     *session.context_mut() = context;
-    Ok(Answer::Json("{}".into()))
+    Ok(Answer::json("{}".into()))
 }
 
 fn describe(session: &mut Session, fields: Fields<'_>) -> Result<Answer> {
     fields.finish()?;
-    Ok(Answer::Json(session.describe()?.to_json()))
+    Ok(Answer::json(session.describe()?.to_json()))
 }
 
 fn commit(session: &mut Session, mut fields: Fields<'_>) -> Result<Answer> {
@@ -163,11 +159,11 @@ fn sync(session: &mut Session, fields: Fields<'_>) -> Result<Answer> {
 fn decide(session: &mut Session, mut fields: Fields<'_>) -> Result<Answer> {
     let (decision, rows): (String, Vec<&RawValue>) = (fields.require("decision")?, fields.require("rows")?);
     fields.finish()?;
-    session.decider(&decision)?.decide_json(&rows).map(Answer::Decided)
+    session.decider(&decision)?.decide_json(&rows).map(Answer::decided)
 }
 
 fn version(version: u64) -> Answer {
-    Answer::Json(format!(r#"{{"version":{version}}}"#))
+    Answer::json(format!(r#"{{"version":{version}}}"#))
 }
 
 /// Reads a query, the session of its `what_if` if it has one, and how many of its rows to show.

@@ -22,5 +22,5 @@ pub(super) fn history(session: &mut Session, mut fields: Fields<'_>) -> Result<A
 }
 
 fn answer(runs: Vec<RunRecord>) -> Answer {
-    Answer::Json(format!(r#"{{"runs":[{}]}}"#, runs.iter().map(RunRecord::to_json).collect::<Vec<_>>().join(",")))
+    Answer::json(format!(r#"{{"runs":[{}]}}"#, runs.iter().map(RunRecord::to_json).collect::<Vec<_>>().join(",")))
 }
