@@ -7,6 +7,8 @@ use ashlar_cube::{Context, Filter, GetAggregatesQuery, ParseError, SqlQuery, Val
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use serde_json::value::RawValue;
 
+use crate::serve::{self, ServeArgs};
+
 const OVERVIEW: &str = "\
 Examples:
   ashlar check orders.csv
@@ -112,6 +114,9 @@ pub enum Command {
     /// Answer JSON requests from standard input, one a line
     #[command(after_help = BATCH_EXAMPLES)]
     Batch(EngineArgs),
+    /// Serve a model: the explorer page, an HTTP API and the PostgreSQL wire
+    #[command(after_help = serve::EXAMPLES)]
+    Serve(ServeArgs),
 }
 
 #[derive(Args)]

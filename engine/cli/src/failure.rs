@@ -4,6 +4,7 @@ use std::io::{self, ErrorKind, Write};
 use std::process::ExitCode;
 
 use ashlar_cube::Error;
+use ashlar_server::StartError;
 
 const FAILED: u8 = 1;
 const WRONG_USAGE: u8 = 2;
@@ -15,6 +16,7 @@ pub enum Failure {
     /// Flags that don't go together.
     Usage(String),
     Engine(Error),
+    Server(StartError),
     /// Runs that have said why they failed.
     Runs {
         failed: usize,
@@ -32,6 +34,15 @@ impl From<Error> for Failure {
     }
 }
 
+impl From<StartError> for Failure {
+    fn from(error: StartError) -> Self {
+        match error {
+            StartError::NeedsTls(_) => Self::Usage(format!("{error}: give --tls-cert and --tls-key")),
+            _ => Self::Server(error),
+        }
+    }
+}
+
 impl Failure {
     pub fn report(self) -> ExitCode {
         let (status, message) = match self {
@@ -39,6 +50,7 @@ impl Failure {
             Self::Io { error, .. } if error.kind() == ErrorKind::BrokenPipe => return ExitCode::SUCCESS,
             Self::Io { doing, error } => (FAILED, format!("can't {doing}: {error}")),
             Self::Runs { failed, of } => (FAILED, format!("{failed} of {of} runs failed")),
+            Self::Server(error) => (FAILED, error.to_string()),
             Self::Usage(message) => (WRONG_USAGE, message),
             Self::Engine(error @ Error::Cancelled) => (INTERRUPTED, error.to_string()),
             Self::Engine(error) if error.is_limit() => (LIMITED, format!("{error}{}", hint(&error))),

@@ -7,6 +7,7 @@ mod failure;
 mod open;
 mod output;
 mod runs;
+mod serve;
 
 use std::io;
 use std::mem::ManuallyDrop;
@@ -32,6 +33,7 @@ fn main() -> ExitCode {
         Command::Run { engine, watch: false } => runs::run_due(&engine),
         Command::Run { engine, watch: true } => runs::watch(&engine),
         Command::Batch(args) => batch(&args),
+        Command::Serve(args) => serve::serve(&args),
     };
     outcome.map_or_else(Failure::report, |()| ExitCode::SUCCESS)
 }

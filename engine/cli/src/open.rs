@@ -1,8 +1,8 @@
 //! Opens the one session that a command runs in, shows progress while it loads, and connects Ctrl-C to it.
 
 use std::mem::ManuallyDrop;
-use std::sync::OnceLock;
-use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 use std::{process, thread};
 
@@ -17,6 +17,7 @@ const PATIENCE: Duration = Duration::from_millis(300);
 const FRAME: Duration = Duration::from_millis(100);
 
 static CANCELLER: OnceLock<Canceller> = OnceLock::new();
+static LISTENER: Mutex<Option<Sender<()>>> = Mutex::new(None);
 
 /// The session is never dropped: the process is about to end, and that frees a large engine faster than it can itself.
 pub fn open(args: &EngineArgs) -> Result<ManuallyDrop<Session>> {
@@ -46,11 +47,19 @@ pub fn open(args: &EngineArgs) -> Result<ManuallyDrop<Session>> {
     Ok(ManuallyDrop::new(session))
 }
 
+/// Makes the next Ctrl-C or SIGTERM arrive here, for a command that ends in its own way. One more ends the process.
+pub fn wait_for_signal() -> Receiver<()> {
+    let (sender, signal) = mpsc::channel();
+    *LISTENER.lock().expect("nothing panics while it holds this") = Some(sender);
+    signal
+}
+
 /// Makes Ctrl-C stop the running query, or the process if there is none.
 fn handle_ctrl_c(spinner: ProgressBar) {
     // Should this fail, Ctrl-C still ends the process, which is no reason to refuse the command.
     let _ = ctrlc::set_handler(move || {
-        if !CANCELLER.get().is_some_and(Canceller::cancel) {
+        let is_heard = LISTENER.lock().is_ok_and(|mut listener| listener.take().is_some_and(|it| it.send(()).is_ok()));
+        if !is_heard && !CANCELLER.get().is_some_and(Canceller::cancel) {
             spinner.finish_and_clear();
             process::exit(INTERRUPTED.into());
         }

@@ -4,6 +4,7 @@ mod crash;
 #[cfg(unix)]
 mod manual;
 mod runs;
+mod serve;
 
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
