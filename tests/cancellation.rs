@@ -97,7 +97,7 @@ fn a_query_that_outlasts_its_time_limit_stops() {
         probe.release();
 
         let error = running.join().unwrap().unwrap_err();
-        assert!(matches!(error, Error::TimeLimit { max, set_by: SetBy::Session } if max == limit), "{error}");
+        assert!(matches!(error, Error::TimeLimit { max, set_by: SetBy::Session, .. } if max == limit), "{error}");
         assert!(probe.rows() < FACTS, "the scan went on to the end");
         assert_answers(&engine);
     }

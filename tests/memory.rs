@@ -20,7 +20,7 @@ const MIB: u64 = 1 << 20;
 /// The number of rows, or the size and the origin of the memory that ran out.
 fn outcome(engine: &Engine, query: &GetAggregatesQuery) -> Result<usize, (u64, Option<SetBy>)> {
     engine.session().execute(query).map(|cells| cells.row_count()).map_err(|error| match error {
-        Error::MemoryLimit { max_bytes, set_by } => (max_bytes, set_by),
+        Error::MemoryLimit { max_bytes, set_by, .. } => (max_bytes, set_by),
         other => panic!("wanted a result or a lack of memory, got: {other}"),
     })
 }

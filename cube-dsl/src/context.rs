@@ -4,7 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use serde::de::{Error, MapAccess, Visitor};
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::ParseError;
 
@@ -220,6 +220,23 @@ fn parse(name: &str, text: Option<&str>, usual: Limit<u64>, units: Units) -> Res
     limit.map(Some).ok_or_else(refusal)
 }
 
+/// The values that are set, as a model file or a request spells them.
+impl Serialize for Context {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        fn spell<T>(limit: Option<Limit<T>>, quantity: fn(T) -> Spelling) -> Option<Spelling> {
+            limit.map(|limit| if let Limit::AtMost(max) = limit { quantity(max) } else { Spelling::Text("none".into()) })
+        }
+        let count = |max: u64| max.try_into().map_or_else(|_| Spelling::Text(max.to_string()), Spelling::Number);
+        let values = [
+            ("intermediate_limit", spell(self.intermediate_limit, count)),
+            ("transient_limit", spell(self.transient_limit, count)),
+            ("time_limit", spell(self.time_limit, |time| Spelling::Text(format!("{}ms", time.as_micros() as f64 / 1e3)))),
+            ("memory_limit", spell(self.memory_limit, count)),
+        ];
+        serializer.collect_map(values.into_iter().filter_map(|(name, value)| Some((name, value?))))
+    }
+}
+
 impl<'de> Deserialize<'de> for Context {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_map(ContextVisitor)
@@ -228,7 +245,7 @@ impl<'de> Deserialize<'de> for Context {
 
 struct ContextVisitor;
 
-#[derive(Deserialize)]
+#[derive(Serialize, Deserialize)]
 #[serde(untagged, expecting = "a limit must be a whole number or text")]
 enum Spelling {
     Number(i64),

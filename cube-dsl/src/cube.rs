@@ -1,12 +1,12 @@
 //! Cubes, and the joins, hierarchies and levels that they are made of.
 
 use indexmap::IndexMap;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use crate::{Context, CubeBuilder, ModelError, Value, same_name, strings};
 
 /// A cube: one table of facts, the tables joined to it, and the ways to group and measure them.
-#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Cube {
@@ -78,7 +78,7 @@ pub(crate) fn repeated<'a>(names: impl IntoIterator<Item = &'a str>) -> Option<&
 }
 
 /// A many-to-one join to a table that has a key.
-#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Join {
@@ -112,7 +112,7 @@ impl Join {
 }
 
 /// A table of values at another grain than the facts'.
-#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct MeasureTable {
@@ -124,7 +124,7 @@ pub struct MeasureTable {
 }
 
 /// A pre-aggregate of some measures at one grouping.
-#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Rollup {
@@ -135,7 +135,7 @@ pub struct Rollup {
 }
 
 /// An ordered list of levels.
-#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Hierarchy {
@@ -191,7 +191,7 @@ impl Hierarchy {
 }
 
 /// What a level of a date hierarchy can be. Each is an integer.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[allow(missing_docs, reason = "the names say it all")]
 pub enum DatePart {
     Year,
@@ -216,7 +216,7 @@ impl DatePart {
 }
 
 /// One level of a hierarchy. A bare name converts into the level that reads the column of that name.
-#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Level {

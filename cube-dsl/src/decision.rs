@@ -4,13 +4,13 @@ use std::fmt;
 use std::path::PathBuf;
 
 use indexmap::IndexMap;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use crate::cube::repeated;
 use crate::{ColumnType, ModelError, Value, same_name, strings};
 
 /// A decision table. Each step of the builder matches a key of the model file.
-#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 #[must_use]
@@ -39,7 +39,7 @@ pub struct DecisionTable {
 }
 
 /// What a decision table makes of the rules that match a row.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum HitPolicy {
     /// The only match. Two are an error.

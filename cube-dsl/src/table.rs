@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::str::FromStr;
 
 use indexmap::IndexMap;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize, Serializer};
 
 use crate::ParseError;
 
@@ -96,6 +96,12 @@ impl TryFrom<String> for ColumnType {
 
     fn try_from(text: String) -> Result<Self, ParseError> {
         text.parse()
+    }
+}
+
+impl Serialize for ColumnType {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
     }
 }
 

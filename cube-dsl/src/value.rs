@@ -1,6 +1,6 @@
 //! One value: a member, a parameter or a cell.
 
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// A value of any column type.
 #[derive(Debug, Clone, PartialEq)]
@@ -43,6 +43,20 @@ impl<'de> Deserialize<'de> for Value {
             toml::Value::Datetime(time) => Self::Text(time.to_string()),
             _ => return Err(serde::de::Error::custom("this takes one value, not a list or a table")),
         })
+    }
+}
+
+/// The inverse, and so only for the values that a model file has.
+impl Serialize for Value {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::Bool(truth) => serializer.serialize_bool(*truth),
+            Self::Int(number) => serializer.serialize_i64(*number),
+            Self::Float(number) => serializer.serialize_f64(*number),
+            Self::Text(text) => serializer.serialize_str(text),
+            Self::Null => serializer.serialize_none(),
+            _ => Err(serde::ser::Error::custom("a model file spells a date, a time or a decimal as text")),
+        }
     }
 }
 

@@ -10,7 +10,7 @@ use datafusion::logical_expr::{AggregateUDF, ScalarUDF};
 
 use crate::clock::Clock;
 use crate::store::folder::Disk;
-use crate::{Engine, Result, Table};
+use crate::{Engine, Result, Table, Transport};
 
 /// Collects the tables, cubes and settings of an [`Engine`].
 #[derive(Default)]
@@ -24,6 +24,7 @@ pub struct EngineBuilder {
     pub(crate) users: Vec<User>,
     pub(crate) derived: Vec<DerivedTable>,
     pub(crate) clock: Clock,
+    pub(crate) transport: Option<Arc<dyn Transport>>,
     pub(crate) threads: Option<usize>,
     pub(crate) memory_pool_bytes: Option<u64>,
     pub(crate) scalar_functions: Vec<Arc<ScalarUDF>>,
@@ -87,6 +88,12 @@ impl EngineBuilder {
     /// Takes the time that stamps commits and makes runs due from `now`, which may jump either way.
     pub fn with_clock(self, now: impl Fn() -> SystemTime + Send + Sync + 'static) -> Self {
         Self { clock: Clock::new(now), ..self }
+    }
+
+    /// Makes it a query node, which learns its cubes from the data nodes when it opens. Its own model may then have
+    /// only combined cubes and roles.
+    pub fn with_transport(self, transport: Arc<dyn Transport>) -> Self {
+        Self { transport: Some(transport), ..self }
     }
 
     /// Keeps the tables in a folder, which is made if need be. A commit that has returned then survives a crash, and

@@ -11,6 +11,7 @@ use arrow::datatypes::SchemaRef;
 use ashlar_dsl::{ColumnType, Value, same_name};
 
 use crate::cube::Members;
+use crate::store::Snapshot;
 use crate::store::values::ranks;
 use crate::types::{arrow_type, normal_type, scalar, value_at};
 use crate::{Result, Stats};
@@ -111,6 +112,15 @@ impl Cells {
     pub(crate) fn of_rows(batch: RecordBatch, version: u64) -> Self {
         let (hierarchies, member_orders, sorted_by, subtotals, stats) = Default::default();
         Self { total_rows: batch.num_rows(), batch, hierarchies, member_orders, sorted_by, subtotals, version, stats }
+    }
+
+    /// On a query node, adds what the data nodes read and did. A role, which has no count of rows, gets none of theirs.
+    pub(crate) fn with_nodes(mut self, snapshot: &Snapshot) -> Self {
+        if let Some(link) = &snapshot.link {
+            (self.version, self.stats.nodes) = (link.version(), link.take_traffic());
+            self.stats.nodes.retain(|_| self.stats.rows_scanned.is_some());
+        }
+        self
     }
 
     /// For each row, the rank of its member's `sort_by` value in a level column. Empty if the level has none.

@@ -199,7 +199,7 @@ fn of_cube(view: &View) -> Result<CubeDescription> {
         context: cube.definition.context,
     };
     for (index, source) in cube.sources.iter().enumerate().skip(1) {
-        let unmatched_facts = view.unmatched(index)?.iter().map(|rows| rows.len() as u64).sum();
+        let unmatched_facts = view.unmatched_count(index)?;
         let (name, table) = (source.name.clone(), source.schema.name().into());
         description.joins.push(JoinDescription { name, table, unmatched_facts });
     }

@@ -14,6 +14,7 @@ use crate::access::Grant;
 use crate::clock::Clock;
 use crate::commit::{Effort, Head, Merger};
 use crate::derived::Jobs;
+use crate::remote::{Cluster, Leases};
 use crate::{Commit, Description, EngineBuilder, Result, Session, Tuning};
 
 /// Holds tables and cubes. It is cheap to clone, and safe to share between threads.
@@ -33,6 +34,9 @@ pub(crate) struct Core {
     pub head: Head,
     pub jobs: Jobs,
     pub clock: Clock,
+    /// What makes it a query node, and what it keeps as a data node.
+    pub cluster: Option<Cluster>,
+    pub leases: Arc<Leases>,
     pub counters: Counters,
 }
 

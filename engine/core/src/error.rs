@@ -33,21 +33,25 @@ pub enum Error {
     RetrievalResultSize(Box<RetrievalResultSizeError>),
     /// The query ran out of time.
     #[error(
-        "the query ran for longer than the time limit of {max:?} that the {set_by} sets; narrow it, or raise `time_limit`"
+        "the query ran for longer than the time limit of {max:?} that the {set_by} sets; narrow it, or raise `time_limit`{}", on_node(.node)
     )]
     TimeLimit {
         /// The limit.
         max: Duration,
         /// Where the limit comes from.
         set_by: SetBy,
+        /// The URL of the data node whose own limit it is, if it is one's.
+        node: Option<String>,
     },
     /// The query ran out of memory.
-    #[error("{}", out_of_memory(*.max_bytes, *.set_by))]
+    #[error("{}{}", out_of_memory(*.max_bytes, *.set_by), on_node(.node))]
     MemoryLimit {
         /// The limit, or the size of the engine's pool.
         max_bytes: u64,
         /// Where the limit comes from. `None` if the engine's pool ran out, and this query held the most of it.
         set_by: Option<SetBy>,
+        /// The URL of the data node where it ran out, if it did on one.
+        node: Option<String>,
     },
     /// The query was cancelled.
     #[error("the query was cancelled")]
@@ -64,6 +68,14 @@ pub enum Error {
     /// The state folder is damaged, in use or can't be written.
     #[error("{0}")]
     Storage(String),
+    /// A data node failed, or is out of reach.
+    #[error("the node {url} gave no answer: {message}")]
+    Node {
+        /// The node.
+        url: String,
+        /// What went wrong.
+        message: String,
+    },
 }
 
 impl Error {
@@ -81,6 +93,7 @@ impl Error {
             Self::Rules(_) => "rules",
             Self::Forbidden(_) => "forbidden",
             Self::Storage(_) => "storage",
+            Self::Node { .. } => "node",
         }
     }
 
@@ -119,6 +132,10 @@ impl Error {
             other => other,
         }
     }
+}
+
+fn on_node(url: &Option<String>) -> String {
+    url.as_ref().map(|url| format!(" (on the node {url})")).unwrap_or_default()
 }
 
 fn out_of_memory(max_bytes: u64, set_by: Option<SetBy>) -> String {
@@ -194,6 +211,8 @@ pub struct RetrievalResultSizeError {
     pub measures: Vec<String>,
     /// Why they needed it, and what to try, a sentence each.
     pub advice: Vec<String>,
+    /// The URL of the data node whose share alone broke it, if one's did.
+    pub node: Option<String>,
 }
 
 impl fmt::Display for RetrievalResultSizeError {
@@ -207,7 +226,7 @@ impl fmt::Display for RetrievalResultSizeError {
         writeln!(f, "the query needs more than {max} locations {scope}, the {limit} limit that the {set_by} sets")?;
         let levels: Vec<_> = self.levels.iter().map(ToString::to_string).collect();
         let grouping = if levels.is_empty() { "the grand total".into() } else { levels.join(", ") };
-        write!(f, "  retrieval: {kind} by {grouping}")?;
+        write!(f, "  retrieval: {kind} by {grouping}{}", on_node(&self.node))?;
         if !self.measures.is_empty() {
             write!(f, "\n  needed by: {}", self.measures.join(", "))?;
         }

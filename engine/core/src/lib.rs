@@ -61,6 +61,7 @@ mod names;
 mod open;
 mod plan;
 mod recurring;
+mod remote;
 mod render;
 mod report;
 mod request;
@@ -92,8 +93,9 @@ pub use description::{
 };
 pub use engine::{Engine, Metrics};
 pub use error::{Error, LocationLimit, Result, RetrievalResultSizeError, SetBy};
+pub use remote::{CallFailure, Transport};
 pub use render::Pivot;
-pub use report::{Explanation, LevelSize, Outcome, PlannedRetrieval, RetrievalKind, RetrievalStats, Run, Stats};
+pub use report::{Explanation, LevelSize, NodeStats, Outcome, PlannedRetrieval, RetrievalKind, RetrievalStats, Run, Stats};
 pub use request::{Answer, value_from_json};
 pub use rules::{Decided, Decider, Flaw, Verdict};
 pub use session::{Canceller, Session};

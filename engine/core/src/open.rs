@@ -5,8 +5,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use ashlar_dsl::{Cube, Model, ModelError};
-use ashlar_kernel::{MemoryPool, Pool};
+use ashlar_dsl::{Cube, Model, ModelError, Role};
+use ashlar_kernel::{Budget, Halt, MemoryPool, Pool};
 use encoding_rs_io::DecodeReaderBytes;
 
 use crate::access::{Grant, check_role};
@@ -14,8 +14,9 @@ use crate::catalog::Catalog;
 use crate::commit::{Clash, Head, Report};
 use crate::cube::View;
 use crate::derived::Jobs;
-use crate::engine::{Core, Counters};
+use crate::engine::Core;
 use crate::expr::Language;
+use crate::remote::Cluster;
 use crate::rules::Book;
 use crate::source::{self, Layout};
 use crate::store::folder::{self, Opening, Restored};
@@ -74,6 +75,28 @@ fn assemble(builder: EngineBuilder) -> Result<Engine> {
     let pool = Arc::new(pool);
     let functions = Language::new(builder.scalar_functions, builder.aggregate_functions);
 
+    let memory_bytes = builder.memory_pool_bytes.unwrap_or_else(|| usable_memory() / 2);
+    let memory = Arc::new(MemoryPool::new(memory_bytes.try_into().unwrap_or(usize::MAX)));
+    let tuning = Tuning { segment_rows: tuning.segment_rows.clamp(1, 1 << 30), ..tuning };
+    let new_core = |snapshot: Snapshot, folder, jobs, cluster| {
+        let grant = |role: &Role| {
+            check_role(role, &snapshot.catalog.cubes, &snapshot.catalog.language)?;
+            Ok((role.name.clone(), Arc::new(Grant::Role(role.clone()))))
+        };
+        let roles = model.roles.iter().map(grant).collect::<Result<_>>()?;
+        let (head, pool, clock, (leases, counters)) = (Head::new(snapshot, folder), pool.clone(), builder.clock, Default::default());
+        Result::<_>::Ok(Core { pool, memory, tuning, roles, head, cluster, leases, jobs, clock, counters })
+    };
+    if let Some(transport) = builder.transport {
+        if !(tables.is_empty() && model.decisions.is_empty() && model.derived.is_empty() && builder.state.is_none()) {
+            let refusal = "a query node has no tables, rules or state of its own; its model may add combined cubes and roles";
+            return Err(ModelError::new(&[], refusal).into());
+        }
+        let cluster = Cluster::open(transport, model.cubes, functions, &Budget::unlimited(pool.clone(), Halt::default()))?;
+        let core = new_core(cluster.snapshot(), None, Jobs::default(), Some(cluster))?;
+        return Ok(Engine { core: Arc::new(core), merger: Arc::default() });
+    }
+
     let mut opening = builder.state.map(|path| Opening::new(path, builder.disk)).transpose()?;
     let committed = |name: &str, given: &_| opening.as_ref().map_or(Ok(None), |it| it.committed_rules(name, given));
     let rules = Book::open(model.decisions, functions, &pool, committed)?;
@@ -93,28 +116,16 @@ fn assemble(builder: EngineBuilder) -> Result<Engine> {
         schemas.push(Arc::new(TableSchema::bind(definition, layout, &language)?));
         given.push(rows);
     }
-    let memory_bytes = builder.memory_pool_bytes.unwrap_or_else(|| usable_memory() / 2);
     let (jobs, internal) = Jobs::bind(model.derived, &mut schemas, &language)?;
     let all = [&schemas[..], &internal].concat();
     let empty = |schema: &Arc<TableSchema>| Arc::new(TableState::empty(schema.clone()));
     let [tables, internal] = [&schemas, &internal].map(|schemas| schemas.iter().map(empty).collect());
     let fingerprint = folder::fingerprint(&schemas, &model.cubes);
     let catalog = Arc::new(Catalog::bind(rules, language, &schemas, model.cubes)?);
-    model.roles.iter().try_for_each(|role| check_role(role, &catalog.cubes, &catalog.language))?;
     let (folder, restored) = opening.map(|it| it.read(&all, &catalog.rules, fingerprint, &pool)).transpose()?.unzip();
     let restored = restored.unwrap_or_default();
     let (version, least_stamp) = (restored.version, restored.least_stamp);
-    let core = Core {
-        pool,
-        memory: Arc::new(MemoryPool::new(memory_bytes.try_into().unwrap_or(usize::MAX))),
-        tuning: Tuning { segment_rows: tuning.segment_rows.clamp(1, 1 << 30), ..tuning },
-        users: model.users,
-        roles: model.roles.into_iter().map(|role| (role.name.clone(), Arc::new(Grant::Role(role)))).collect(),
-        head: Head::new(Snapshot { version, tables, internal, least_stamp, catalog }, folder),
-        jobs,
-        clock: builder.clock,
-        counters: Counters::default(),
-    };
+    let core = new_core(Snapshot { version, tables, internal, least_stamp, catalog, link: None }, folder, jobs, None)?;
     let report =
         |table: &str, step, rows| progress.iter().for_each(|it| it(Progress { table: table.into(), step, rows }));
     load(&core, given, restored, &report)?;

@@ -58,6 +58,22 @@ pub struct Stats {
     pub retrievals: Vec<RetrievalStats>,
     /// Rows in the blocks that could not be skipped. `None` under a role, since hidden facts are among them.
     pub rows_scanned: Option<u64>,
+    /// On a query node, what each data node did. Empty under a role.
+    pub nodes: Vec<NodeStats>,
+}
+
+/// One data node's part in a query.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct NodeStats {
+    /// The node.
+    pub url: String,
+    /// The locations that it sent.
+    pub locations: u64,
+    /// The size of its answers.
+    pub bytes: u64,
+    /// The time that it spent on them.
+    pub elapsed: Duration,
 }
 
 impl Stats {
@@ -107,6 +123,8 @@ pub struct Run {
     pub elapsed: Duration,
     /// The number of rows in its result, or what stopped it.
     pub rows: Result<usize, Error>,
+    /// On a query node, what each data node did.
+    pub nodes: Vec<NodeStats>,
 }
 
 /// One step of a plan.

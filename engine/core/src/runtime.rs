@@ -7,6 +7,8 @@ use std::sync::LazyLock;
 
 use tokio::runtime::{Builder, Handle, Runtime};
 
+use crate::{Error, Result};
+
 /// What an expression nested to the limit needs.
 const STACK_BYTES: usize = if cfg!(debug_assertions) { 16 << 20 } else { 1 << 20 };
 
@@ -20,6 +22,14 @@ pub(crate) fn handle() -> &'static Handle {
         runtime.expect("the process can start threads")
     });
     RUNTIME.handle()
+}
+
+/// Does `work` on a thread where it may block. A panic there is a panic here.
+pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    handle().spawn_blocking(work).await.unwrap_or_else(|failure| match failure.try_into_panic() {
+        Ok(panic) => std::panic::resume_unwind(panic),
+        Err(_) => Err(Error::Cancelled),
+    })
 }
 
 /// Runs `work` with room for an expression nested to the limit, however small the caller's stack is.

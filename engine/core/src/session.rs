@@ -137,7 +137,8 @@ impl Session {
 
     /// The tables and cubes that this session may read, with their counts.
     pub fn describe(&self) -> Result<Description> {
-        self.guarded(|| description::of(&self.snapshot(), &self.core().jobs, &self.access, &self.core().unlimited()))
+        let (core, access) = (self.core(), &self.access);
+        self.catching_up(|| self.guarded(|| description::of(&self.snapshot(), &core.jobs, access, &core.unlimited())))
     }
 
     /// A handle that stops this session's running queries.
@@ -165,17 +166,13 @@ impl Session {
         async move {
             let guard = guard;
             let halt = guard.0.clone();
-            let ended = runtime::handle().spawn_blocking(move || work(&session, &halt)).await;
-            ended.unwrap_or_else(|failure| match failure.try_into_panic() {
-                Ok(panic) => std::panic::resume_unwind(panic),
-                Err(_) => Err(Error::Cancelled),
-            })
+            runtime::blocking(move || work(&session, &halt)).await
         }
     }
 
     /// The retrievals that a query would make, each with an upper bound on its size. No limit applies.
     pub fn explain(&self, query: &GetAggregatesQuery) -> Result<Explanation> {
-        self.plan(query, &self.admit(), Limits::unenforced, |execution| execution.explain())
+        self.catching_up(|| self.plan(query, &self.admit(), Limits::unenforced, |execution| execution.explain()))
     }
 
     /// Runs a query for its plan. If it fails while running, that is in [`Explanation::run`], and the retrieval where
@@ -183,8 +180,9 @@ impl Session {
     pub fn explain_analyze(&self, query: &GetAggregatesQuery) -> Result<Explanation> {
         let start = Instant::now();
         self.plan(query, &self.admit(), Limits::enforced, |execution| {
-            let rows = execution.run().map(|cells| cells.row_count());
-            let run = Some(Run { elapsed: start.elapsed(), rows });
+            let cells = execution.run();
+            let nodes = cells.as_ref().map_or_else(|_| execution.traffic(), |cells| cells.stats.nodes.clone());
+            let run = Some(Run { elapsed: start.elapsed(), rows: cells.map(|cells| cells.row_count()), nodes });
             Ok(Explanation { run, ..execution.explain()? })
         })
     }
@@ -226,6 +224,7 @@ impl Session {
     /// Applying them is held to the session's [ceilings](Self::cap) on time and memory, and to no other limit.
     pub fn what_if(&self, changes: impl IntoIterator<Item = Change>) -> Result<Self> {
         self.access.check_unrestricted("use `what_if`")?;
+        self.check_has_tables("use `what_if`")?;
         let (core, halt) = (&self.engine.core, self.admit());
         let limits = Limits::of_ceilings(&self.access.ceilings);
         let budget = limits.enforced(core, Halt::clone(&halt));
@@ -248,6 +247,7 @@ impl Session {
     /// Fails for a session that can change nothing, and so not do what is `asked`.
     pub(crate) fn check_may(&self, asked: &str) -> Result<()> {
         self.access.check_writable(asked)?;
+        self.check_has_tables(asked)?;
         match self.reads {
             Reads::Supposed(_) => Err(Error::Query(format!("a `what_if` session can't {asked}"))),
             _ => Ok(()),
@@ -257,6 +257,11 @@ impl Session {
     /// A copy whose queries this session's canceller stops.
     pub(crate) fn alias(&self) -> Self {
         self.reading(self.reads.clone())
+    }
+
+    fn check_has_tables(&self, asked: &str) -> Result<()> {
+        let refusal = || Error::Query(format!("a query node has no tables, so it can't {asked}"));
+        if self.core().cluster.is_some() { Err(refusal()) } else { Ok(()) }
     }
 
     fn reading(&self, reads: Reads) -> Self {
@@ -306,6 +311,11 @@ impl Session {
         })
     }
 
+    /// Does `work`, and once more if it failed because the data nodes' model or rules had changed.
+    pub(crate) fn catching_up<T>(&self, work: impl Fn() -> Result<T>) -> Result<T> {
+        self.core().cluster.as_ref().map_or_else(&work, |cluster| cluster.catching_up(&self.core().unlimited(), &work))
+    }
+
     /// Does work that binds users' expressions, and keeps hidden values out of its errors.
     pub(crate) fn guarded<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
         runtime::with_deep_stack(work).map_err(|it| if self.access.is_restricted() { without_samples(it) } else { it })
@@ -313,13 +323,13 @@ impl Session {
 
     pub(crate) fn snapshot(&self) -> Arc<Snapshot> {
         match &self.reads {
-            Reads::Latest => self.engine.core.head.snapshot(),
+            Reads::Latest => self.core().cluster.as_ref().map_or_else(|| self.core().head.snapshot(), |it| it.snapshot().into()),
             Reads::Pinned(snapshot) | Reads::Supposed(snapshot) => snapshot.clone(),
         }
     }
 
     fn execute_until(&self, query: &GetAggregatesQuery, halt: &Halt) -> Result<Cells> {
-        self.engine.core.counters.query(|| self.plan(query, halt, Limits::enforced, |execution| execution.run()))
+        self.engine.core.counters.query(|| self.catching_up(|| self.plan(query, halt, Limits::enforced, |execution| execution.run())))
     }
 
     /// Binds and plans a query, and hands it to `then`.

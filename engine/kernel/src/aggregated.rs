@@ -234,6 +234,29 @@ impl Aggregated {
         })
     }
 
+    /// Every value that a distinct count or a quantile keeps: their locations, the values, and the memory of both.
+    pub fn values(&self, aggregate: usize, budget: &Budget) -> Result<(Vec<u32>, Vec<i64>, Reservation), Stop> {
+        let (mut all, mut memory, mut before) = ((Vec::new(), Vec::new()), budget.reserve(0)?, 0);
+        for piece in &self.pieces {
+            let state = &piece.states[aggregate];
+            let mut pairs: Box<dyn Iterator<Item = (u32, i64)>> = match (state.try_cast::<Bitmaps>(), state.try_cast::<Pairs>()) {
+                (Some(bitmaps), _) => Box::new(bitmaps.pairs()),
+                (_, Some(pairs)) => Box::new(pairs.seen.iter().copied()),
+                _ => Box::new(state.cast::<Values>().pairs()),
+            };
+            loop {
+                let len = all.0.len();
+                all.extend(pairs.by_ref().take(crate::PAGE_ROWS).map(|(group, value)| (before + group, value)));
+                budget.check().and_then(|()| memory.resize(12 * all.0.capacity()))?;
+                if all.0.len() == len {
+                    break;
+                }
+            }
+            before += piece.len() as u32;
+        }
+        Ok((all.0, all.1, memory))
+    }
+
     /// The accumulators of one aggregate, whose groups are the locations in order.
     pub fn accumulators(&self, aggregate: usize) -> impl Iterator<Item = &dyn Accumulator> {
         self.pieces.iter().map(move |piece| &*piece.states[aggregate])

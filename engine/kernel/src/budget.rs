@@ -197,6 +197,16 @@ impl Budget {
         &self.pool
     }
 
+    /// The time until its deadline, if it has one.
+    pub fn time_left(&self) -> Option<Duration> {
+        self.account.deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()))
+    }
+
+    /// Its own limit on memory, if it has one.
+    pub fn max_bytes(&self) -> Option<u64> {
+        (self.account.max_bytes < usize::MAX).then_some(self.account.max_bytes as u64)
+    }
+
     /// Fails if the work must stop.
     #[inline]
     pub fn check(&self) -> Result<(), Stop> {

@@ -3,9 +3,7 @@
 use std::sync::Arc;
 
 use ashlar_dsl::{Cube, same_name};
-use ashlar_kernel::{Column, Lane};
 
-use super::coding::Coded;
 use super::level::Level;
 use super::model::HierarchyModel;
 use super::{Attribute, CubeModel, Prefer, View};
@@ -164,12 +162,8 @@ impl<'a> View<'a> {
 
     /// A level of a combined cube unites its parts' members, just as a table's unites its segments'.
     pub(super) fn combined_level(&self, level: Attribute) -> Result<Level> {
-        let coded = |(view, own): (&Self, Attribute)| {
-            let level = view.level(own)?;
-            let codes = Arc::new(Column::encode(Lane::default()));
-            Ok(Arc::new(Coded { members: level.members.clone(), codes, reached: level.stored().to_vec() }))
-        };
-        let coded = self.holders(level, None).into_iter().map(coded).collect::<Result<_>>()?;
-        Level::unite(coded, level.parent().map(|parent| self.level(parent)).transpose()?.as_deref())
+        let share = |(view, own): (&Self, Attribute)| Ok((view.live_dictionary(own)?, view.level(own)?.stored().to_vec()));
+        let shares = self.holders(level, None).into_iter().map(share).collect::<Result<_>>()?;
+        Level::of_shares(shares, level.parent().map(|parent| self.level(parent)).transpose()?.as_deref())
     }
 }

@@ -4,13 +4,15 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
-use ashlar_kernel::{Aggregated, Digit, Part, Predicate, Regrouping, Reservation, Scan, Strategy, Zone};
+use ashlar_kernel::{Aggregated, Digit, Part, Predicate, Regrouping, Reservation, Scan, Stop, Strategy, Zone};
 
+use super::gather::Gathered;
 use super::model::FACTS;
-use super::recipe::{Recipe, ScanStates};
+use super::recipe::{Purpose, Recipe, ScanStates};
 use super::{Attribute, Condition, Points, View};
 use crate::Result;
 use crate::expr::Aggregate;
+use crate::remote::Overrun;
 
 pub(crate) struct FactsRequest<'a> {
     /// The deepest level of each hierarchy to group by. Its code decides those above it.
@@ -23,7 +25,13 @@ pub(crate) struct FactsRequest<'a> {
 }
 
 /// The locations that facts reach, in member order, with their states.
-pub(crate) struct Facts {
+pub(crate) enum Facts {
+    Scanned(Scanned),
+    Gathered(Gathered),
+}
+
+/// Those of this engine's own rows.
+pub(crate) struct Scanned {
     pub keys: Vec<Attribute>,
     pub points: Arc<Points>,
     pub from_rollup: bool,
@@ -36,32 +44,53 @@ pub(crate) struct Facts {
 pub(super) struct ScanPlan<'a> {
     pub keys: &'a [Attribute],
     pub aggregates: &'a [Arc<Aggregate<Attribute>>],
-    /// Whether the states must be mergeable with those of a scan of other rows.
-    pub uniform: bool,
+    pub purpose: Purpose,
     pub max_locations: u64,
     pub strategy: Option<Strategy>,
 }
 
 impl View<'_> {
     pub fn facts(&self, request: &FactsRequest) -> Result<Facts> {
+        if !self.is_remote() {
+            return self.own_facts(request, Purpose::Query).map(Facts::Scanned);
+        }
+        let gathered = self.gather(std::slice::from_ref(request), [None; 2])?.map_err(Overrun::into_error);
+        Facts::Gathered(gathered?.remove(0)).within(request.max_locations, self)
+    }
+
+    /// The same on a data node, with states that can be [exported](Self::export).
+    pub fn share_of_facts(&self, request: &FactsRequest) -> Result<Scanned> {
+        self.own_facts(request, Purpose::Share)
+    }
+
+    /// For some locations at the grouping `from`, the codes at a coarser one.
+    pub(super) fn coarser_codes(&self, from: &[Attribute], points: &Points, to: &[Attribute]) -> Result<Vec<Vec<u32>>> {
+        let climb = |&key: &Attribute| {
+            let own = from.iter().position(|own| own.decides(key)).expect("a finer grouping has every hierarchy");
+            self.ancestors(from[own], &points.codes[own], key)
+        };
+        to.iter().map(climb).collect()
+    }
+
+    fn own_facts(&self, request: &FactsRequest, purpose: Purpose) -> Result<Scanned> {
         if let Some(facts) = self.facts_from_rollup(request)? {
             return Ok(facts);
         }
         let FactsRequest { keys, conditions, aggregates, max_locations, strategy } = *request;
         let filter = self.lower_all(conditions.iter().map(|condition| &condition.test))?;
         self.scan(
-            &ScanPlan { keys, aggregates, uniform: false, max_locations, strategy },
+            &ScanPlan { keys, aggregates, purpose, max_locations, strategy },
             filter.predicates,
             &filter.bounds,
         )
     }
 
     /// Scans with a filter for each part, which holds the codes of some levels within `bounds`.
-    pub(super) fn scan(&self, plan: &ScanPlan, filters: Vec<Predicate>, bounds: &[(Attribute, Zone)]) -> Result<Facts> {
-        let ScanPlan { keys, aggregates, uniform, max_locations, strategy } = *plan;
+    pub(super) fn scan(&self, plan: &ScanPlan, filters: Vec<Predicate>, bounds: &[(Attribute, Zone)]) -> Result<Scanned> {
+        let ScanPlan { keys, aggregates, purpose, max_locations, strategy } = *plan;
         let levels = keys.iter().map(|&key| self.level(key)).collect::<Result<Vec<_>>>()?;
         let digits = keys.iter().map(|&key| self.digit(key, bounds)).collect::<Result<_>>()?;
-        let mut states = ScanStates::new(self, uniform);
+        let mut states = ScanStates::new(self, purpose);
         let (recipes, witness) = (states.add_all(aggregates)?, states.witness);
         let parts = self.parts(FACTS).zip(filters).enumerate().map(|(index, (part, filter))| Part {
             filter,
@@ -69,7 +98,7 @@ impl View<'_> {
             ..part.to_scan(levels.iter().map(|level| level.parts[index].key()).collect())
         });
         let scan = Scan { parts: parts.collect(), digits, aggregates: states.states, witness, max_locations, strategy };
-        Facts::new(self, keys, scan.run(self.budget)?, Arc::new(recipes))
+        Scanned::new(self, keys, scan.run(self.budget)?, Arc::new(recipes))
     }
 
     /// The codes that `key` can have, given those that the filter leaves in the levels of its hierarchy.
@@ -100,6 +129,45 @@ impl View<'_> {
 }
 
 impl Facts {
+    pub fn points(&self) -> &Arc<Points> {
+        match self {
+            Self::Scanned(facts) => &facts.points,
+            Self::Gathered(facts) => &facts.points,
+        }
+    }
+
+    /// The rows that were read for them, and whether a rollup served instead.
+    pub fn effort(&self) -> (u64, bool) {
+        match self {
+            Self::Scanned(facts) => (facts.states.rows_scanned(), facts.from_rollup),
+            Self::Gathered(facts) => (facts.rows_scanned, facts.from_rollup),
+        }
+    }
+
+    /// Stops the budget if they have more than `max_locations`.
+    pub fn within(self, max_locations: u64, view: &View) -> Result<Self> {
+        if self.points().len as u64 > max_locations { Err(view.budget.stop(Stop::Locations).into()) } else { Ok(self) }
+    }
+
+    /// The same facts at a coarser grouping, made from these states without a scan.
+    pub fn coarsen(&self, view: &View, keys: &[Attribute], max_locations: u64) -> Result<Self> {
+        match self {
+            Self::Scanned(facts) => facts.coarsen(view, keys, max_locations).map(Self::Scanned),
+            Self::Gathered(facts) => Self::Gathered(facts.coarsen(view, keys)?).within(max_locations, view),
+        }
+    }
+
+    /// The value at each location of an aggregate that was asked for.
+    pub fn values(&self, aggregate: &Aggregate<Attribute>, view: &View) -> Result<ArrayRef> {
+        match self {
+            Self::Scanned(facts) if facts.states.is_reached() => facts.recipe(aggregate).values(&facts.states, view.budget),
+            Self::Scanned(facts) => Ok(aggregate.over_nothing()?.to_array_of_size(facts.points.len)?),
+            Self::Gathered(facts) => facts.values(aggregate, view),
+        }
+    }
+}
+
+impl Scanned {
     fn new(view: &View, keys: &[Attribute], states: Aggregated, recipes: Arc<Vec<Recipe>>) -> Result<Self> {
         let _reservation = view.budget.reserve(states.locations() * keys.len() * 4)?;
         let codes = (0..keys.len()).map(|key| states.codes(key, view.budget)).collect::<Result<_, _>>()?;
@@ -130,33 +198,15 @@ impl Facts {
         Regrouping { from: &self.states, kept: None, codes: &self.points.codes }
     }
 
-    pub fn locations(&self) -> usize {
-        self.states.locations()
-    }
-
-    pub fn rows_scanned(&self) -> u64 {
-        self.states.rows_scanned()
-    }
-
-    /// The same facts at a coarser grouping, made from these states without a scan.
-    pub fn coarsen(&self, view: &View, keys: &[Attribute], max_locations: u64) -> Result<Self> {
-        let _reservation = view.budget.reserve(self.locations() * keys.len() * 4)?;
-        let climb = |&key: &Attribute| {
-            let own = self.keys.iter().position(|own| own.decides(key)).expect("a finer grouping has every hierarchy");
-            view.ancestors(self.keys[own], &self.points.codes[own], key)
-        };
-        let codes = keys.iter().map(climb).collect::<Result<Vec<_>>>()?;
-        let facts =
-            Self::merged(view, keys, &[Regrouping { codes: &codes, ..self.whole() }], &self.recipes, max_locations)?;
+    fn coarsen(&self, view: &View, keys: &[Attribute], max_locations: u64) -> Result<Self> {
+        let _reservation = view.budget.reserve(self.points.len * keys.len() * 4)?;
+        let codes = view.coarser_codes(&self.keys, &self.points, keys)?;
+        let facts = Self::merged(view, keys, &[Regrouping { codes: &codes, ..self.whole() }], &self.recipes, max_locations)?;
         Ok(Self { from_rollup: self.from_rollup, ..facts })
     }
 
-    /// The value at each location of an aggregate that was asked for.
-    pub fn values(&self, aggregate: &Aggregate<Attribute>, view: &View) -> Result<ArrayRef> {
-        if !self.states.is_reached() {
-            return Ok(aggregate.over_nothing()?.to_array_of_size(self.locations())?);
-        }
+    pub(super) fn recipe(&self, aggregate: &Aggregate<Attribute>) -> &Recipe {
         let recipe = self.recipes.iter().find(|recipe| recipe.aggregate.identity == aggregate.identity);
-        recipe.expect("the plan asked for each aggregate that is read").values(&self.states, view.budget)
+        recipe.expect("the plan asked for each aggregate that is read")
     }
 }

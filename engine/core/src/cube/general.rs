@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, new_empty_array};
 use arrow::compute::{concat, interleave};
-use ashlar_kernel::{Accumulator, Budget, Groups, Input, Stop, Zone};
+use ashlar_kernel::{Accumulator, Aggregated, Budget, Groups, Input, Stop, Zone};
 use datafusion::logical_expr::{EmitTo, GroupsAccumulator};
 use datafusion::physical_expr::GroupsAccumulatorAdapter;
 use parking_lot::Mutex;
@@ -17,13 +17,17 @@ use super::model::FACTS;
 use super::{Attribute, View};
 use crate::Result;
 use crate::expr::{Aggregate, General, exact_cast, guarded};
+use crate::remote::Partial;
 use crate::store::Stored;
+use crate::store::values::pick;
 
 /// What the states of one aggregate share.
 struct Reader {
     general: Arc<General<Attribute>>,
     /// The inputs, for each part.
     parts: Vec<Vec<Stored>>,
+    /// Whether the rows are kept, rather than given to an accumulator.
+    defers: bool,
 }
 
 pub(super) struct GeneralStates {
@@ -45,15 +49,15 @@ enum Progress {
 
 impl GeneralStates {
     /// States without groups, and the argument to feed them.
-    pub fn new(view: &View, general: &Arc<General<Attribute>>) -> Result<(Self, Argument)> {
+    pub fn new(view: &View, general: &Arc<General<Attribute>>, keeps_rows: bool) -> Result<(Self, Argument)> {
         let parts = view.parts(FACTS).map(|part| view.columns(FACTS, &part.segment, &general.inputs));
-        let reader = Reader { general: general.clone(), parts: parts.collect::<Result<_>>()? };
+        let reader = Reader { general: general.clone(), parts: parts.collect::<Result<_>>()?, defers: general.deferred || keeps_rows };
         let inputs = (0..reader.parts.len() as i64).map(|part| Input::Position(part << 32)).collect();
         Ok((Self::empty(&Arc::new(reader)), Argument { inputs, zone: Zone::ANY, nullable: false }))
     }
 
     fn empty(reader: &Arc<Reader>) -> Self {
-        let progress = if reader.general.deferred { Progress::Deferred(Vec::new()) } else { Progress::Unstarted };
+        let progress = if reader.defers { Progress::Deferred(Vec::new()) } else { Progress::Unstarted };
         Self { reader: reader.clone(), numbers: Vec::new(), groups: Vec::new(), progress }
     }
 
@@ -66,7 +70,7 @@ impl GeneralStates {
 
     fn open(&mut self) -> Result<&mut dyn GroupsAccumulator> {
         if let Progress::Unstarted = self.progress {
-            self.progress = Progress::Open(Mutex::new(self.reader.accumulator()?));
+            self.progress = Progress::Open(Mutex::new(accumulator(&self.reader.general)?));
         }
         match &mut self.progress {
             Progress::Open(accumulator) => Ok(&mut **accumulator.get_mut()),
@@ -76,7 +80,7 @@ impl GeneralStates {
 
     /// A value for each number.
     fn evaluate(&self, budget: &Budget) -> Result<ArrayRef> {
-        let (mut accumulator, count) = (self.reader.accumulator()?, self.groups.len());
+        let (mut accumulator, count) = (accumulator(&self.reader.general)?, self.groups.len());
         let _memory = match &self.progress {
             Progress::Sealed(states) => {
                 accumulator.merge_batch(states, &(0..count).collect::<Vec<_>>(), count)?;
@@ -93,24 +97,31 @@ impl GeneralStates {
 }
 
 impl Reader {
-    fn accumulator(&self) -> Result<Box<dyn GroupsAccumulator>> {
-        let function = self.general.function.clone();
-        Ok(match function.groups_accumulator_supported() {
-            true => function.create_groups_accumulator()?,
-            false => Box::new(GroupsAccumulatorAdapter::new(move || function.create_accumulator())),
-        })
-    }
-
     /// The arguments at one or more positions.
     fn arguments(&self, positions: &[i64]) -> Result<Vec<ArrayRef>> {
-        let of_part = |positions: &[i64]| {
-            let rows: Vec<u32> = positions.iter().map(|&position| position as u32).collect();
-            self.general.arguments(Stored::take_each(&self.parts[(positions[0] >> 32) as usize], &rows)?, rows.len())
-        };
-        let parts = positions.chunk_by(|a, b| a >> 32 == b >> 32).map(of_part).collect::<Result<Vec<_>>>()?;
-        let joined = |index: usize| Ok(concat(&parts.iter().map(|arguments| &*arguments[index]).collect::<Vec<_>>())?);
-        (0..parts[0].len()).map(joined).collect()
+        let of_part = |(part, rows): (usize, Vec<u32>)| self.general.arguments(Stored::take_each(&self.parts[part], &rows)?, rows.len());
+        stacked(&by_part(positions).map(of_part).collect::<Result<Vec<_>>>()?)
     }
+}
+
+fn accumulator(general: &General<Attribute>) -> Result<Box<dyn GroupsAccumulator>> {
+    let function = general.function.clone();
+    Ok(match function.groups_accumulator_supported() {
+        true => function.create_groups_accumulator()?,
+        false => Box::new(GroupsAccumulatorAdapter::new(move || function.create_accumulator())),
+    })
+}
+
+/// Cuts positions into stretches of one part's rows.
+pub(super) fn by_part(positions: &[i64]) -> impl Iterator<Item = (usize, Vec<u32>)> {
+    let stretches = positions.chunk_by(|a, b| a >> 32 == b >> 32);
+    stretches.map(|it| ((it[0] >> 32) as usize, it.iter().map(|&position| position as u32).collect()))
+}
+
+/// Sets of the same columns, end to end.
+fn stacked(sets: &[Vec<ArrayRef>]) -> Result<Vec<ArrayRef>> {
+    let column = |index: usize| Ok(concat(&sets.iter().map(|columns| &*columns[index]).collect::<Vec<_>>())?);
+    (0..sets.first().map_or(0, Vec::len)).map(column).collect()
 }
 
 impl Accumulator for GeneralStates {
@@ -174,16 +185,80 @@ pub(super) fn values<'a>(
     aggregate: &Aggregate<Attribute>,
     budget: &Budget,
 ) -> Result<ArrayRef> {
-    let nothing = aggregate.over_nothing()?.to_array()?;
     let pieces = budget.pool().map_each(pieces, |piece| {
         budget.check()?;
         let states = piece.cast::<GeneralStates>();
-        let values = match states.groups.len() {
-            0 => new_empty_array(&aggregate.data_type),
-            _ => exact_cast(guarded(|| states.evaluate(budget))?, &aggregate.data_type)?,
-        };
-        let places: Vec<_> = states.numbers.iter().map(|number| number.map_or((1, 0), |it| (0, it as usize))).collect();
-        Result::<_>::Ok(interleave(&[&values, &nothing], &places)?)
+        by_group(aggregate, &states.numbers, || states.evaluate(budget))
     })?;
     Ok(concat(&pieces.iter().map(|piece| &**piece).collect::<Vec<_>>())?)
+}
+
+/// A value for each group, where `evaluate` gives one for each that has a number.
+fn by_group(aggregate: &Aggregate<Attribute>, numbers: &[Option<u32>], evaluate: impl FnOnce() -> Result<ArrayRef>) -> Result<ArrayRef> {
+    let values = match numbers.iter().any(Option::is_some) {
+        true => exact_cast(guarded(evaluate)?, &aggregate.data_type)?,
+        false => new_empty_array(&aggregate.data_type),
+    };
+    let places: Vec<_> = numbers.iter().map(|number| number.map_or((1, 0), |it| (0, it as usize))).collect();
+    Ok(interleave(&[&values, &aggregate.over_nothing()?.to_array()?], &places)?)
+}
+
+/// The states of each piece of a scan, with the location of each of their numbers.
+fn located(scan: &Aggregated, state: usize) -> impl Iterator<Item = (&GeneralStates, Vec<u32>)> {
+    scan.accumulators(state).map(|piece| piece.cast::<GeneralStates>()).scan(0, |before, states| {
+        let first = std::mem::replace(before, *before + states.numbers.len() as u32);
+        Some((states, states.groups.iter().map(|group| first + group).collect()))
+    })
+}
+
+/// The rows that the states have kept, in order: the location and the position of each.
+pub(super) fn waiting(scan: &Aggregated, state: usize) -> (Vec<u32>, Vec<i64>) {
+    let mut all = Vec::new();
+    for (states, locations) in located(scan, state) {
+        if let Progress::Deferred(rows) = &states.progress {
+            all.extend(rows.iter().map(|&(number, position)| (locations[number as usize], position)));
+        }
+    }
+    all.sort_unstable_by_key(|&(_, position)| position);
+    all.into_iter().unzip()
+}
+
+/// The accumulators' own states, or else the arguments of the rows that were kept.
+pub(super) fn partial(scan: &Aggregated, state: usize) -> Result<Partial> {
+    let ((mut locations, positions), mut sets) = (waiting(scan, state), Vec::new());
+    for (index, (states, own)) in located(scan, state).enumerate() {
+        match &states.progress {
+            Progress::Sealed(columns) => {
+                locations.extend(own);
+                sets.push(columns.clone());
+            }
+            Progress::Deferred(_) if index == 0 => sets.push(states.reader.arguments(&positions)?),
+            _ => {}
+        }
+    }
+    Ok(Partial { locations: Some(locations), columns: stacked(&sets)? })
+}
+
+/// The value at each of `len` locations, from the `columns` of partials whose rows go `to` those.
+pub(crate) fn merge_general(aggregate: &Aggregate<Attribute>, to: &[u32], columns: &[ArrayRef], len: usize, budget: &Budget) -> Result<ArrayRef> {
+    let general = aggregate.general.as_ref().expect("what the kernel can't take has a general form");
+    let (mut numbers, mut count) = (vec![None; len], 0);
+    let mut number = |&location: &u32| {
+        *numbers[location as usize].get_or_insert_with(|| {
+            count += 1;
+            count as u32 - 1
+        })
+    };
+    let rows: Vec<Waiting> = to.iter().map(&mut number).zip(0..).collect();
+    by_group(aggregate, &numbers, || {
+        let mut accumulator = accumulator(general)?;
+        let _memory = if general.deferred {
+            let read = |rows: &[i64]| columns.iter().map(|it| pick(it, rows.iter().map(|&row| row as u32).collect())).collect();
+            Some(deferred::feed(&mut *accumulator, general, (&rows, count), read, budget)?)
+        } else {
+            accumulator.merge_batch(columns, &rows.iter().map(|&(number, _)| number as usize).collect::<Vec<_>>(), count)?;
+            None
+        };
+        Ok(accumulator.evaluate(EmitTo::All)?)
+    })
 }

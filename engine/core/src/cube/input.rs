@@ -160,6 +160,11 @@ pub(super) fn scale(data_type: &DataType) -> Option<u32> {
     }
 }
 
+/// What the digits of a number of this type are divided by.
+pub(crate) fn unit(data_type: &DataType) -> f64 {
+    10f64.powi(scale(data_type).unwrap_or(0) as i32)
+}
+
 impl Argument {
     /// Widens a number, unless that might round it or overflow.
     pub fn cast(self, from: &DataType, to: &DataType) -> Option<Self> {

@@ -47,8 +47,16 @@ impl View<'_> {
         })
     }
 
-    /// For each part of the facts, the live rows that have no match in a join.
-    pub fn unmatched(&self, join: usize) -> Result<Vec<Vec<u32>>> {
+    /// How many facts have no match in a join.
+    pub fn unmatched_count(&self, join: usize) -> Result<u64> {
+        match &self.shares {
+            Some(shares) => shares.unmatched_count(join, self),
+            None => Ok(self.unmatched(join)?.iter().map(|rows| rows.len() as u64).sum()),
+        }
+    }
+
+    /// For each part of the facts, the live rows that have none.
+    fn unmatched(&self, join: usize) -> Result<Vec<Vec<u32>>> {
         let source = &self.cube.sources[join];
         let key = self.cube.scalar(Attribute::Column { source: join, column: source.schema.key[0] })?;
         let name = format!("join `{}` of the cube `{}`", source.name, self.cube.name());

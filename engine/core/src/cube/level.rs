@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use arrow::array::{Array, new_empty_array};
 use arrow::compute::concat;
-use ashlar_kernel::Key;
+use ashlar_kernel::{Column, Key, Lane};
 
 use super::coding::Coded;
 use super::model::Path;
@@ -82,6 +82,12 @@ impl Level {
             LevelPart { coded, map: map.iter().copied().ne(0..map.len() as u32).then(|| map.to_vec()) }
         };
         Ok(Self::new(Arc::new(members), coded.into_iter().map(part).collect()))
+    }
+
+    /// The same for the parts of a combined cube, or the nodes of a cluster: the members of each, and those with facts.
+    pub fn of_shares(shares: Vec<(Arc<Members>, Vec<u32>)>, above: Option<&Self>) -> Result<Self> {
+        let codes = Arc::new(Column::encode(Lane::default()));
+        Self::unite(shares.into_iter().map(|(members, reached)| Arc::new(Coded { members, codes: codes.clone(), reached })).collect(), above)
     }
 
     fn new(members: Arc<Members>, parts: Vec<LevelPart>) -> Self {

@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 use arrow::datatypes::{DataType, Field, FieldRef};
 use ashlar_dsl::{Cube, DatePart, Hierarchy, Join, Level, same_name};
 use datafusion::common::ScalarValue;
+use serde::{Deserialize, Serialize};
 
 use super::Condition;
 use super::combined::{CubePart, MeasureTable};
@@ -70,7 +71,7 @@ pub(crate) struct HierarchyModel {
 }
 
 /// Something that each fact has a value of.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(crate) enum Attribute {
     /// The top level has depth 0.
     Level {
@@ -320,6 +321,11 @@ impl CubeModel {
 
     pub fn facts(&self) -> &Source {
         &self.sources[FACTS]
+    }
+
+    /// Whether a level has a `sort_by`.
+    pub fn is_sorted(&self, level: Attribute) -> bool {
+        self.hierarchy_of(level).is_some_and(|hierarchy| hierarchy.paths[level.depth()].sort_by.is_some())
     }
 
     /// Whether the attribute is in a slicing hierarchy.

@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Decimal128Array, Float64Array, Int64Array};
 use arrow::datatypes::DataType;
-use ashlar_kernel::{Aggregate as State, Aggregated, Budget, Feed, Lane, Moments, Quantile, Zone, from_ordered};
+use ashlar_kernel::{Aggregate as State, Aggregated, Budget, Feed, Lane, Quantile, Zone, from_ordered};
 use datafusion::logical_expr::Expr;
 
 use super::general::{self, GeneralStates};
-use super::input::{Argument, scale};
+use super::input::{Argument, unit};
 use super::model::FACTS;
 use super::{Attribute, View};
-use crate::expr::{Aggregate, Native, Scalar, Statistic};
+use crate::expr::{Aggregate, Native, Scalar};
 use crate::store::values::{from_lane, null_buffer};
 use crate::{Error, Result};
 
@@ -20,7 +20,7 @@ pub(super) struct Recipe {
     pub aggregate: Arc<Aggregate<Attribute>>,
     /// `None` for DataFusion's accumulator.
     native: Option<Native>,
-    state: usize,
+    pub state: usize,
     /// The type of the argument, and whether its sum needs 128 bits.
     argument: DataType,
     wide: bool,
@@ -28,11 +28,20 @@ pub(super) struct Recipe {
     skips_rows: bool,
 }
 
+/// What the states of a scan are for.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Purpose {
+    Query,
+    /// They are laid out alike whatever the values are, so that those of different scans can be merged.
+    Rollup,
+    /// A data node's part of a query.
+    Share,
+}
+
 /// Collects the feeds and the states of one scan.
 pub(super) struct ScanStates<'a> {
     view: &'a View<'a>,
-    /// Whether to lay the states out alike whatever the values are, so that those of different scans can be merged.
-    uniform: bool,
+    purpose: Purpose,
     /// What tells the feeds apart, and each for every part.
     pub feeds: Vec<(Vec<Option<Expr>>, Vec<Feed>)>,
     pub states: Vec<(State, usize)>,
@@ -43,8 +52,8 @@ pub(super) struct ScanStates<'a> {
 }
 
 impl<'a> ScanStates<'a> {
-    pub fn new(view: &'a View<'a>, uniform: bool) -> Self {
-        Self { view, uniform, feeds: Vec::new(), states: Vec::new(), witness: None, counters: Vec::new() }
+    pub fn new(view: &'a View<'a>, purpose: Purpose) -> Self {
+        Self { view, purpose, feeds: Vec::new(), states: Vec::new(), witness: None, counters: Vec::new() }
     }
 
     /// Adds what `aggregates` need. Counts come last, since a sum may have made them already.
@@ -69,10 +78,12 @@ impl<'a> ScanStates<'a> {
             wide: false,
             skips_rows: false,
         };
-        let filter = aggregate.filter.as_ref();
+        let (filter, uniform) = (aggregate.filter.as_ref(), self.purpose == Purpose::Rollup);
         let Some((native, scalars, arguments)) = self.native(aggregate)? else {
             let general = aggregate.general.as_ref().expect("what the kernel can't take has a general form");
-            let (states, positions) = GeneralStates::new(self.view, general)?;
+            // Another node may have used the kernel, whose states can be made only from the rows themselves.
+            let keeps_rows = self.purpose == Purpose::Share && !matches!(aggregate.native, None | Some((Native::Min | Native::Max, _)));
+            let (states, positions) = GeneralStates::new(self.view, general, keeps_rows)?;
             let feed = self.feed(filter, vec![None], &[positions])?;
             return Ok(Recipe { state: self.state(State::Foreign(Arc::new(states)), feed), ..recipe });
         };
@@ -92,9 +103,9 @@ impl<'a> ScanStates<'a> {
         let feed = self.feed(filter, identity, &arguments)?;
         recipe.argument = types().next().cloned().unwrap_or(DataType::Null);
         let stored_rows: usize = self.view.parts(FACTS).map(|part| part.segment.rows()).sum();
-        recipe.wide = self.uniform
+        recipe.wide = uniform
             || arguments.iter().any(|it| u128::from(it.magnitude()) * stored_rows as u128 > i64::MAX as u128);
-        recipe.skips_rows = self.uniform || filter.is_some() || arguments.iter().any(|argument| argument.nullable);
+        recipe.skips_rows = uniform || filter.is_some() || arguments.iter().any(|argument| argument.nullable);
         let state = match native {
             Native::Count => State::Count,
             Native::CountDistinct => State::Distinct(arguments[0].zone),
@@ -105,7 +116,7 @@ impl<'a> ScanStates<'a> {
             Native::Quantile(_) => State::Values,
             Native::Statistic(_) => State::Moments { floats },
         };
-        let counts = state.counts() && !self.uniform && arguments.iter().all(|argument| !argument.nullable);
+        let counts = state.counts() && !uniform && arguments.iter().all(|argument| !argument.nullable);
         let witnesses = state.can_witness() && !recipe.skips_rows;
         let state = self.state(state, feed);
         self.witness = self.witness.or(witnesses.then_some(state));
@@ -162,17 +173,21 @@ impl Recipe {
         self.native.is_some()
     }
 
+    pub fn exact_sums(&self, states: &Aggregated, budget: &Budget) -> Result<Vec<i128>> {
+        match self.wide {
+            true => Ok(states.sums(self.state, budget)?),
+            false => Ok(states.sums::<i64>(self.state, budget)?.into_iter().map(i128::from).collect()),
+        }
+    }
+
     /// The aggregate's value at each location.
     pub fn values(&self, states: &Aggregated, budget: &Budget) -> Result<ArrayRef> {
         let Some(native) = self.native else {
             return general::values(states.accumulators(self.state), &self.aggregate, budget);
         };
-        let unit = 10f64.powi(scale(&self.argument).unwrap_or(0) as i32);
+        let unit = unit(&self.argument);
         let is_float = self.argument == DataType::Float64;
-        let exact_sums = || match self.wide {
-            true => states.sums::<i128>(self.state, budget),
-            false => Ok(states.sums::<i64>(self.state, budget)?.into_iter().map(i128::from).collect()),
-        };
+        let exact_sums = || self.exact_sums(states, budget);
         let may_be_null = matches!(native, Native::Sum) && (self.skips_rows || states.locations() == 1);
         let counts =
             if may_be_null || native == Native::Average { states.counts(self.state, budget)? } else { Vec::new() };
@@ -214,7 +229,7 @@ impl Recipe {
                 Arc::new(quantiles.into_iter().map(|it| it.map(between)).collect::<Float64Array>())
             }
             (Native::Statistic(statistic), _) => Arc::new(
-                states.moments(self.state, budget)?.into_iter().map(|it| read(statistic, it)).collect::<Float64Array>(),
+                states.moments(self.state, budget)?.into_iter().map(|it| statistic.of(it)).collect::<Float64Array>(),
             ),
         })
     }
@@ -229,17 +244,5 @@ pub(crate) fn interpolate(below: f64, above: f64, fraction: f64) -> f64 {
         below + step * fraction
     } else {
         below * (1.0 - fraction) + above * fraction
-    }
-}
-
-fn read(statistic: Statistic, Moments { count, xx, yy, xy }: Moments) -> Option<f64> {
-    let freedom = |sample: bool| Some(count - f64::from(u8::from(sample))).filter(|&freedom| freedom > 0.0);
-    match statistic {
-        Statistic::Variance { sample } => Some(xx / freedom(sample)?),
-        Statistic::Deviation { sample } => Some((xx / freedom(sample)?).sqrt()),
-        Statistic::Covariance { sample } => Some(xy / freedom(sample)?),
-        Statistic::Correlation => {
-            (count > 1.0 && xx != 0.0 && yy != 0.0).then(|| (xy / xx.sqrt() / yy.sqrt()).clamp(-1.0, 1.0))
-        }
     }
 }

@@ -11,6 +11,7 @@ use super::model::FACTS;
 use super::view::Extent;
 use super::{Condition, View};
 use crate::access::Access;
+use crate::remote::Target;
 use crate::store::{Part, Stamp, TableState};
 use crate::{Error, Result};
 
@@ -56,6 +57,11 @@ impl View<'_> {
         Ok(self)
     }
 
+    /// The same cube, with only the facts that pass `conditions`. `token` stands for just those.
+    pub fn within(self, conditions: Vec<Arc<Condition>>, token: Stamp) -> Result<Self> {
+        self.restricted(Ok(conditions), &Key { route: "facts under a query node's filter".into(), grants: vec![token] })
+    }
+
     /// Whether it is a role's, and so must show nothing of the stored rows.
     pub fn is_restricted(&self) -> bool {
         matches!(self.extent, Extent::Restricted(_))
@@ -72,29 +78,37 @@ impl View<'_> {
     /// The view of one of this cube's measure tables.
     pub fn measure_table(&self, index: usize) -> Result<Self> {
         let table = &self.cube.measure_tables[index];
-        let view = View::new(&table.cube, self.snapshot, self.budget);
-        let Extent::Restricted(restriction) = &self.extent else { return Ok(view) };
+        let mut view = View::new(&table.cube, self.snapshot, self.budget);
+        let Extent::Restricted(restriction) = &self.extent else {
+            view.shares = self.shares.as_ref().map(|shares| shares.of_table(index, None));
+            return Ok(view);
+        };
         let translate = |it: &Arc<Condition>| it.translated(|level| table.column_of(level)).map(Arc::new);
-        let conditions = restriction.conditions.iter().map(translate).collect::<Option<_>>();
-        let view =
+        let conditions = restriction.conditions.iter().map(translate).collect::<Option<Vec<_>>>();
+        let shares = self.shares.as_ref().map(|shares| shares.of_table(index, conditions.clone()));
+        view =
             view.restricted(conditions.ok_or_else(|| "it doesn't map every level there".into()), &restriction.key)?;
+        view.shares = shares;
         self.check_allowed().and(view.check_allowed()).map(|()| view)
     }
 
-    fn restricted(self, conditions: Result<Vec<Arc<Condition>>, String>, within: &Key) -> Result<Self> {
+    fn restricted(mut self, conditions: Result<Vec<Arc<Condition>>, String>, within: &Key) -> Result<Self> {
         let name = self.cube.name();
         let key = Key { route: format!("{} in {name:?}", within.route), ..within.clone() };
-        let (facts, conditions, refusal) = match conditions {
-            Ok(conditions) if conditions.is_empty() => (self.table(FACTS).clone(), conditions, None),
-            Ok(conditions) => (self.visible(&conditions, &key)?, conditions, None),
-            Err(cause) => {
-                let refusal = format!("this session may not read `{name}`, since its filter can't be applied: {cause}");
-                let none = TableState::empty(self.table(FACTS).schema.clone());
-                (Arc::new(none), Vec::new(), Some(Error::Forbidden(refusal)))
-            }
-        };
-        let extent = Extent::Restricted(Arc::new(Restriction { conditions, key, refusal }));
-        Ok(self.of_facts(facts, extent))
+        let refusal = conditions.as_ref().err().map(|cause| {
+            Error::Forbidden(format!("this session may not read `{name}`, since its filter can't be applied: {cause}"))
+        });
+        let (conditions, is_allowed) = (conditions.unwrap_or_default(), refusal.is_none());
+        if let Some(shares) = &mut self.shares {
+            let nodes = if is_allowed { shares.target.nodes.clone() } else { Vec::new() };
+            *shares = shares.retargeted(Target { nodes, restriction: Some(conditions.clone()), ..shares.target.clone() });
+        } else if !is_allowed {
+            self = self.of_facts(Arc::new(TableState::empty(self.table(FACTS).schema.clone())), Extent::Whole);
+        } else if !conditions.is_empty() {
+            self = self.of_facts(self.visible(&conditions, &key)?, Extent::Whole);
+        }
+        self.extent = Extent::Restricted(Arc::new(Restriction { conditions, key, refusal }));
+        Ok(self)
     }
 
     /// The facts that pass `conditions`. They are kept until the rows, the rules or the joined tables change.
@@ -112,7 +126,7 @@ impl View<'_> {
             for (part, filter) in self.filtered_parts(conditions)? {
                 let reads = [&reads[..], &[Stamp::from(&part.removed)]].concat();
                 let removed = part.segment.cache.get_or_build(route, &reads, self.budget, || -> Result<Removed> {
-                    Ok(ashlar_kernel::Part { filter, ..part.to_scan(Vec::new()) }.left_out(self.budget)?)
+                    Ok(part.filtered(filter).left_out(self.budget)?)
                 })?;
                 visible.parts.extend(Some(Part { removed, ..part }).filter(|part| part.live_rows() > 0));
             }

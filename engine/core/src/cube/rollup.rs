@@ -10,12 +10,12 @@ use arrow::array::AsArray;
 use ashlar_kernel::{Aggregated, Predicate, Regrouping, Removed, ValueSet, Zone};
 use parking_lot::Mutex;
 
-use super::facts::{FactsRequest, ScanPlan};
+use super::facts::{FactsRequest, ScanPlan, Scanned};
 use super::level::Level;
 use super::model::FACTS;
-use super::recipe::Recipe;
+use super::recipe::{Purpose, Recipe};
 use super::view::Extent;
-use super::{Attribute, Condition, Facts, View};
+use super::{Attribute, Condition, View};
 use crate::Result;
 use crate::expr::{Aggregate, Native};
 use crate::rules::used_by;
@@ -76,7 +76,7 @@ impl View<'_> {
     }
 
     /// Answers a request from the smallest rollup that covers it, if any does.
-    pub(super) fn facts_from_rollup(&self, request: &FactsRequest) -> Result<Option<Facts>> {
+    pub(super) fn facts_from_rollup(&self, request: &FactsRequest) -> Result<Option<Scanned>> {
         let Some((rollup, parts)) = self.best_rollup(request)? else { return Ok(None) };
         let levels = rollup.keys.iter().map(|&key| self.level(key)).collect::<Result<Vec<Arc<Level>>>>()?;
         let mut chosen = Vec::new();
@@ -100,8 +100,8 @@ impl View<'_> {
             codes,
         });
         let facts =
-            Facts::merged(self, request.keys, &sources.collect::<Vec<_>>(), &parts[0].recipes, request.max_locations)?;
-        Ok(Some(Facts { from_rollup: true, ..facts }))
+            Scanned::merged(self, request.keys, &sources.collect::<Vec<_>>(), &parts[0].recipes, request.max_locations)?;
+        Ok(Some(Scanned { from_rollup: true, ..facts }))
     }
 
     /// Clears the flags of the cells that fail a condition.
@@ -181,7 +181,7 @@ impl View<'_> {
         let plan = ScanPlan {
             keys: &rollup.keys,
             aggregates: &rollup.aggregates,
-            uniform: true,
+            purpose: Purpose::Rollup,
             max_locations: u64::MAX,
             strategy: None,
         };
@@ -195,9 +195,9 @@ impl View<'_> {
             };
             let kept: Vec<_> = (0..stale.states.locations()).map(|cell| !is_touched(cell)).collect();
             let sources = [Regrouping { from: &stale.states, kept: Some(&kept), codes: &stale.codes }, facts.whole()];
-            facts = Facts::merged(&view, &rollup.keys, &sources, &facts.recipes, u64::MAX)?;
+            facts = Scanned::merged(&view, &rollup.keys, &sources, &facts.recipes, u64::MAX)?;
         }
-        let Facts { points, states, recipes, .. } = facts;
+        let Scanned { points, states, recipes, .. } = facts;
         let codes = Arc::unwrap_or_clone(points).codes;
         Ok(Some(Arc::new(Cells { removed: part.removed.clone(), codes, states, recipes })))
     }

@@ -7,7 +7,7 @@ use ashlar_kernel::{Aggregate, Feed, Part, Predicate, Scan, Zone};
 use super::model::FACTS;
 use super::{Attribute, View};
 use crate::Result;
-use crate::expr::{Calendar, Scalar};
+use crate::expr::Calendar;
 
 impl<'a> View<'a> {
     /// In a date hierarchy, every period from the facts' earliest date to their latest: a column for each level down to
@@ -15,8 +15,8 @@ impl<'a> View<'a> {
     pub(super) fn periods(&self, level: Attribute, part: Option<usize>) -> Result<Option<Vec<Vec<i64>>>> {
         let mut ranges = Vec::new();
         for (view, own) in self.holders(level, part) {
-            let Some((date, calendar)) = view.cube.calendar(own) else { return Ok(None) };
-            ranges.push((calendar, view.date_range(own, date)?));
+            let Some((_, calendar)) = view.cube.calendar(own) else { return Ok(None) };
+            ranges.push((calendar, view.date_range(own)?));
         }
         (!ranges.is_empty()).then(|| Calendar::periods(&ranges, level.depth() + 1)).transpose()
     }
@@ -27,7 +27,9 @@ impl<'a> View<'a> {
         let mut codes = Vec::new();
         for (view, own) in self.holders(level, part) {
             let mut listed = view.members(own)?.to_vec();
-            if let Some(source) = view.cube.only_join_of(own).filter(|_| !view.is_restricted()) {
+            if let Some(shares) = &view.shares {
+                listed.extend(shares.listed(own, view)?.1.iter());
+            } else if let Some(source) = view.cube.only_join_of(own).filter(|_| !view.is_restricted()) {
                 let joined = view.level_of(source, &*view.cube.path(own)?)?;
                 if Arc::ptr_eq(&joined.members, &view.dictionary(own)?) {
                     listed.extend(view.live_codes(source, &joined)?);
@@ -41,7 +43,11 @@ impl<'a> View<'a> {
     }
 
     /// The least and the greatest date of the live facts.
-    fn date_range(&self, level: Attribute, date: &Scalar<Attribute>) -> Result<Zone> {
+    pub fn date_range(&self, level: Attribute) -> Result<Zone> {
+        let Some((date, _)) = self.cube.calendar(level) else { return Ok(Zone::EMPTY) };
+        if let Some(shares) = &self.shares {
+            return shares.date_range(level, self);
+        }
         let (name, reads) = self.cache_key(FACTS, &*self.cube.path(level.at_depth(0))?);
         let range = self.table(FACTS).cache.get_or_build(&format!("dates of {name}"), &reads, self.budget, || {
             let dates = self.argument(date)?.expect("dates fit a lane").inputs;

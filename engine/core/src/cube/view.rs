@@ -7,6 +7,7 @@ use ashlar_kernel::{Budget, Digit, Scan};
 use hashbrown::HashMap;
 use parking_lot::Mutex;
 
+use super::gather::Shares;
 use super::level::Level;
 use super::model::{FACTS, Path};
 use super::restrict::Restriction;
@@ -19,8 +20,9 @@ pub(crate) struct View<'a> {
     pub cube: &'a CubeModel,
     pub snapshot: &'a Snapshot,
     pub budget: &'a Budget,
-    /// `None` in a combined cube.
+    /// A combined cube has neither of these, and a query node's cube has shares in place of facts.
     facts: Option<Arc<TableState>>,
+    pub(super) shares: Option<Arc<Shares>>,
     pub(super) extent: Extent,
     /// In a combined cube, a view of each part.
     pub(super) part_views: Vec<View<'a>>,
@@ -43,20 +45,22 @@ impl<'a> View<'a> {
             cube,
             snapshot,
             budget,
-            facts: cube.sources.first().map(|facts| snapshot.tables[facts.table].clone()),
+            facts: cube.sources.first().and_then(|facts| snapshot.tables.get(facts.table)).cloned(),
+            shares: snapshot.link.as_ref().filter(|_| cube.parts.is_empty()).map(|link| Shares::new(link, link.target(cube.name()))),
             extent: Extent::Whole,
             levels: Mutex::default(),
             part_views: cube.parts.iter().map(|part| View::new(&part.cube, snapshot, budget)).collect(),
         }
     }
 
-    /// The same cube and snapshot, under another budget.
+    /// The same cube and snapshot, under another budget. What was gathered from other nodes is left behind.
     pub fn with_budget<'b>(&'b self, budget: &'b Budget) -> View<'b> {
         View {
             budget,
             levels: Mutex::new(self.levels.lock().clone()),
             part_views: self.part_views.iter().map(|part| part.with_budget(budget)).collect(),
             facts: self.facts.clone(),
+            shares: self.shares.as_ref().map(|shares| shares.retargeted(shares.target.clone())),
             extent: self.extent.clone(),
             ..*self
         }
@@ -69,7 +73,7 @@ impl<'a> View<'a> {
 
     /// Whether it has every fact of its table.
     pub(super) fn has_all_facts(&self) -> bool {
-        Arc::ptr_eq(self.table(FACTS), &self.snapshot.tables[self.cube.facts().table])
+        self.facts.as_ref().is_some_and(|facts| Arc::ptr_eq(facts, &self.snapshot.tables[self.cube.facts().table]))
     }
 
     /// Codes every level and builds every rollup now, rather than in the first query.
@@ -104,7 +108,7 @@ impl<'a> View<'a> {
     /// What the codes of a level stand for. Some of these members may have no facts.
     pub fn dictionary(&self, attribute: Attribute) -> Result<Arc<Members>> {
         // After a joined table changes, this spares coding the facts for a level that is only shown above another.
-        if self.part_views.is_empty() && attribute == attribute.level() && self.parts(FACTS).next().is_some() {
+        if self.facts.is_some() && attribute == attribute.level() && self.parts(FACTS).next().is_some() {
             let path = self.cube.path(attribute)?;
             if let Some(join) = self.cube.join_before(FACTS, &path) {
                 return Ok(self.level_of(join, &path)?.members.clone());
@@ -115,7 +119,7 @@ impl<'a> View<'a> {
 
     /// The codes, in order, of the members that the facts reach.
     pub fn members(&self, attribute: Attribute) -> Result<Arc<Vec<u32>>> {
-        let level = self.level(attribute)?;
+        let level = self.shares.as_ref().map_or_else(|| self.level(attribute), |it| Ok(it.listed(attribute, self)?.0))?;
         if let Some(live) = level.live.get() {
             return Ok(live.clone());
         }
@@ -164,8 +168,8 @@ impl<'a> View<'a> {
     }
 
     /// How many facts there are.
-    pub fn fact_count(&self) -> u64 {
-        self.table(FACTS).rows()
+    pub fn fact_count(&self) -> Result<u64> {
+        self.shares.as_ref().map_or_else(|| Ok(self.table(FACTS).rows()), |it| it.fact_counts(self).map(|it| it.iter().sum()))
     }
 
     /// The codes in the level `to` of the ancestors of some members of the level `from`.
@@ -209,6 +213,9 @@ impl<'a> View<'a> {
     }
 
     pub(super) fn level(&self, attribute: Attribute) -> Result<Arc<Level>> {
+        if let Some(shares) = &self.shares {
+            return shares.level(attribute, self);
+        }
         if let Attribute::Values { .. } = attribute {
             return Ok(self.level(attribute.level())?.by_value()?.level.clone());
         }

@@ -8,9 +8,9 @@ use arrow::compute::concat;
 
 use super::Execution;
 use super::summary::summarise;
-use super::values::spread;
 use crate::Result;
 use crate::cube::{Attribute, NONE, Points, present, select};
+use crate::store::values::spread;
 use crate::plan::{Among, Call, Derivation, Frame, Step, Summary, Term};
 use crate::store::values::ranks;
 

@@ -28,6 +28,9 @@ impl Execution<'_> {
 
     /// The error for a retrieval that has more locations than it has room for.
     pub(super) fn too_large(&self, number: usize, room: Room) -> Result<Error> {
+        if self.view.is_remote() {
+            return Ok(self.too_large_on_nodes(number, room, &[]));
+        }
         let limit = room.limit;
         self.unstopped(|view| {
             let (bounds, query) = (self.bounds(view)?, &self.plan.query);
@@ -189,7 +192,7 @@ impl Execution<'_> {
                 Step::Scan(Scan { origin, own, .. }) => {
                     let table = origin.table.map(|table| view.part(origin.part).measure_table(table)).transpose()?;
                     let view = table.as_ref().unwrap_or(view.part(origin.part));
-                    product(view, &mut own.keys.iter())?.min(view.fact_count())
+                    product(view, &mut own.keys.iter())?.min(view.fact_count()?)
                 }
                 Step::Replicate => {
                     let (part, own) =

@@ -44,6 +44,7 @@ impl Room {
             levels,
             measures,
             advice,
+            node: None,
         }))
     }
 }
@@ -112,12 +113,16 @@ impl Limits {
     /// If it was the budget that interrupted the work, the error that names the limit.
     pub fn blame(&self, error: Error, budget: &Budget, core: &Core) -> Error {
         match (budget.stopped().filter(|_| matches!(error, Error::Cancelled)), self.time, self.memory) {
-            (Some(Stop::Time), Some((max, set_by)), _) => Error::TimeLimit { max, set_by },
+            (Some(Stop::Time), Some((max, set_by)), _) => Error::TimeLimit { max, set_by, node: None },
             (Some(Stop::Memory), _, Some((max_bytes, set_by))) => {
-                Error::MemoryLimit { max_bytes, set_by: Some(set_by) }
+                Error::MemoryLimit { max_bytes, set_by: Some(set_by), node: None }
             }
             (Some(Stop::PoolExhausted | Stop::Memory), ..) => {
-                Error::MemoryLimit { max_bytes: core.memory.capacity() as u64, set_by: None }
+                Error::MemoryLimit { max_bytes: core.memory.capacity() as u64, set_by: None, node: None }
+            }
+            // A data node knows the limit that it was sent, and not who set it.
+            (.., Some((max, set_by))) if let Error::MemoryLimit { max_bytes, set_by: Some(_), node } = &error && *max_bytes == max => {
+                Error::MemoryLimit { max_bytes: max, set_by: Some(set_by), node: node.clone() }
             }
             _ => error,
         }

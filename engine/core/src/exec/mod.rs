@@ -6,6 +6,7 @@
 mod derive;
 mod explain;
 mod finish;
+mod gather;
 mod limits;
 mod motion;
 mod order;
@@ -27,7 +28,7 @@ pub(crate) use limits::{Contexts, Limits};
 use crate::cube::{Attribute, Facts, FactsRequest, Points, Space, View};
 use crate::engine::Core;
 use crate::plan::{Plan, Scan, Step};
-use crate::{Cells, Outcome, Result, RetrievalStats, Stats};
+use crate::{Cells, NodeStats, Outcome, Result, RetrievalStats, Stats};
 
 /// One query on its way.
 pub(crate) struct Execution<'a> {
@@ -84,6 +85,11 @@ impl<'a> Execution<'a> {
         Self { spent, ..self }
     }
 
+    /// What the data nodes have done, if the query failed before its result could say.
+    pub fn traffic(&self) -> Vec<NodeStats> {
+        self.view.snapshot.link.iter().flat_map(|link| link.take_traffic()).filter(|_| !self.view.is_restricted()).collect()
+    }
+
     /// The counts so far.
     pub fn stats(&self) -> Stats {
         let rows_scanned = (!self.view.is_restricted()).then(|| self.stats.rows_scanned.unwrap_or(0));
@@ -104,12 +110,15 @@ impl<'a> Execution<'a> {
         let groupings = self.rows()?;
         let cells = finish::cells(&self.plan.query, groupings, self.view, self.stats())?;
         self.view.budget.check()?;
-        Ok(cells)
+        Ok(cells.with_nodes(self.view.snapshot))
     }
 
     /// Runs the plan, and gives the rows of each grouping.
     pub fn rows(&mut self) -> Result<Vec<Rows>> {
         let (plan, query) = (self.plan, &self.plan.query);
+        if self.view.is_remote() {
+            self.gather()?;
+        }
         let derived = plan.order.partition_point(|&number| !matches!(plan.retrievals[number].step, Step::Derive(..)));
         plan.order[..derived].iter().try_for_each(|&number| self.retrieve(number))?;
         let shown = plan
@@ -174,7 +183,7 @@ impl<'a> Execution<'a> {
         let locations = self.held[number].points.len as u64;
         span.record("locations", locations);
         self.stats.locations += locations;
-        let rollup = self.held[number].facts.as_ref().is_some_and(|facts| facts.from_rollup);
+        let rollup = self.held[number].facts.as_ref().is_some_and(|facts| facts.effort().1);
         let levels = self.levels(number).map(|level| self.view.cube.display_name(level)).collect();
         self.stats.retrievals.push(RetrievalStats { kind: retrieval.kind(), levels, locations, rollup });
         self.outcomes[number] = Outcome::Done { locations, elapsed: start.elapsed() };
@@ -185,17 +194,18 @@ impl<'a> Execution<'a> {
         let (room, holder) = (self.room(), self.view.part(scan.origin.part));
         let table = scan.origin.table.map(|table| holder.measure_table(table)).transpose()?;
         let (view, max_locations) = (table.as_ref().unwrap_or(holder), room.map_or(u64::MAX, |room| room.locations));
-        let facts = match scan.finer.and_then(|finer| self.held[finer].facts.as_ref()) {
-            Some(finer) => finer.coarsen(view, &scan.own.keys, max_locations),
-            None => view.facts(&FactsRequest { max_locations, strategy: self.core.tuning.strategy, ..request(scan) }),
+        let facts = match (self.held[number].facts.take(), scan.finer.and_then(|finer| self.held[finer].facts.as_ref())) {
+            (Some(gathered), _) => gathered.within(max_locations, view),
+            (_, Some(finer)) => finer.coarsen(view, &scan.own.keys, max_locations),
+            _ => view.facts(&FactsRequest { max_locations, strategy: self.core.tuning.strategy, ..request(scan) }),
         };
         let facts = match (facts, self.view.budget.stopped(), room) {
             (Err(_), Some(Stop::Locations), Some(room)) => return Err(self.too_large(number, room)?),
             (facts, ..) => facts?,
         };
-        *self.stats.rows_scanned.get_or_insert(0) += facts.rows_scanned();
+        *self.stats.rows_scanned.get_or_insert(0) += facts.effort().0;
 
-        let mut points = facts.points.clone();
+        let mut points = facts.points().clone();
         if scan.origin != Default::default() {
             let translate = |((&level, &own), codes): ((_, _), &Vec<u32>)| match table {
                 Some(_) => {

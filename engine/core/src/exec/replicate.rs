@@ -55,7 +55,7 @@ impl Execution<'_> {
                         max_locations: u64::MAX,
                         strategy: None,
                     };
-                    view.facts(&request)?.points.codes[0].clone()
+                    view.facts(&request)?.points().codes[0].clone()
                 }
             };
             codes.extend(self.view.codes_from(view, level, &reached)?);

@@ -8,9 +8,9 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, Decimal256Array, Float64Array, Int64Array};
 use arrow::datatypes::{DataType, Decimal128Type, Float64Type, Int64Type, i256};
 
-use super::values::spread;
 use crate::cube::{NONE, interpolate};
 use crate::expr::exact_cast;
+use crate::store::values::spread;
 use crate::plan::Summary;
 use crate::store::values::ranks;
 use crate::{Error, Result};

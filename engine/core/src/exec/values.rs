@@ -2,16 +2,16 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, UInt32Array};
-use arrow::compute::{concat, take};
+use arrow::array::{Array, ArrayRef};
+use arrow::compute::concat;
 use datafusion::common::ScalarValue;
 use hashbrown::HashMap;
 
 use super::Execution;
 use crate::Result;
-use crate::cube::{NONE, Points};
+use crate::cube::Points;
 use crate::plan::{Measure, Scan, Step, Term};
-use crate::store::values::{null_buffer, pick};
+use crate::store::values::{pick, spread};
 
 /// Reads measures at some locations of one frame. It evaluates each term, and matches up each retrieval, once.
 pub(super) struct Reader<'r, 'a> {
@@ -116,17 +116,7 @@ impl Reader<'_, '_> {
     }
 }
 
-/// The entries of `values` at `places`, and null for `NONE`.
-pub(super) fn spread(values: &dyn Array, places: &[u32]) -> Result<ArrayRef> {
-    let nulls = null_buffer(places.iter().map(|&place| place != NONE).collect());
-    Ok(take(
-        values,
-        &UInt32Array::new(places.iter().map(|&it| if it == NONE { 0 } else { it }).collect(), nulls),
-        None,
-    )?)
-}
-
-/// The same, with `missing` for `NONE`.
+/// The entries of `values` at `places`, and `missing` for `NONE`.
 fn spread_or(values: &dyn Array, places: &[u32], missing: &ScalarValue) -> Result<ArrayRef> {
     let with_missing = concat(&[values, &missing.to_array()?])?;
     pick(&with_missing, places.iter().map(|&place| place.min(values.len() as u32)).collect())

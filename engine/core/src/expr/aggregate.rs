@@ -1,19 +1,24 @@
 //! A compiled aggregate call: in the kernel's terms if it has them, and in DataFusion's if it may need to be.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
+use ashlar_kernel::Moments;
 use datafusion::common::{DFSchemaRef, ScalarValue};
+use datafusion::execution::SessionStateDefaults;
+use datafusion::functions_aggregate::sum::sum_udaf;
 use datafusion::logical_expr::expr::AggregateFunction;
-use datafusion::logical_expr::{Expr, ExprSchemable, cast, lit};
+use datafusion::logical_expr::{AggregateUDF, Expr, ExprSchemable, cast, lit};
 use datafusion::physical_expr::aggregate::{AggregateFunctionExpr, LoweredAggregateBuilder};
 use datafusion::physical_expr::{PhysicalSortExpr, create_physical_sort_exprs};
 
+use super::dialect::gives_floats;
 use super::intrinsic::canonical;
 use super::language::Planned;
 use super::scalar::{batch, execution_props};
 use super::simplify::Simplifier;
+use super::sum::{ExactSum, wide_type};
 use super::{Scalar, guarded};
 use crate::store::values::fits_lane;
 use crate::types::{normal_type, type_name};
@@ -56,6 +61,20 @@ pub(crate) enum Statistic {
     Correlation,
 }
 
+impl Statistic {
+pub fn of(self, Moments { count, xx, yy, xy, .. }: Moments) -> Option<f64> {
+    let freedom = |sample: bool| Some(count - f64::from(u8::from(sample))).filter(|&freedom| freedom > 0.0);
+    match self {
+        Self::Variance { sample } => Some(xx / freedom(sample)?),
+        Self::Deviation { sample } => Some((xx / freedom(sample)?).sqrt()),
+        Self::Covariance { sample } => Some(xy / freedom(sample)?),
+        Self::Correlation => {
+            (count > 1.0 && xx != 0.0 && yy != 0.0).then(|| (xy / xx.sqrt() / yy.sqrt()).clamp(-1.0, 1.0))
+        }
+    }
+}
+}
+
 /// An aggregate for DataFusion's accumulators.
 pub(crate) struct General<I> {
     pub function: Arc<AggregateFunctionExpr>,
@@ -71,10 +90,36 @@ pub(crate) struct General<I> {
 }
 
 impl<I: Clone> Aggregate<I> {
-    pub(super) fn new(text: String, mut call: AggregateFunction, built_in: bool, planned: &Planned<I>) -> Result<Self> {
-        let name = if built_in { call.func.name().to_string() } else { String::new() };
+    /// Compiles a call whose arguments are typed already. There is an input for each field of `schema`.
+    pub fn of_typed(text: String, call: Expr, schema: DFSchemaRef, inputs: Vec<I>) -> Result<Self> {
+        let Expr::AggregateFunction(function) = call.clone() else {
+            return Err(Error::Query(format!("`{text}` is no aggregate")));
+        };
+        guarded(|| Self::new(text, function, &Planned { expr: call, schema, inputs, changing: None }))
+    }
+
+    /// The same for a call from a statement's plan, which has been readied for DataFusion's operators.
+    pub fn of_statement(text: String, mut call: Expr, schema: DFSchemaRef, inputs: Vec<I>) -> Result<Self> {
+        if let Expr::AggregateFunction(AggregateFunction { func, params }) = &mut call {
+            if func.inner().downcast_ref::<ExactSum>().is_some() {
+                *func = sum_udaf();
+            }
+            // The kernel averages exact numbers as they are.
+            if let Some(first) = params.args.first_mut().filter(|_| is_built_in(func) && gives_floats(func.name()))
+                && let Expr::Cast(cast) = first
+                && *cast.field.data_type() == DataType::Float64
+                && cast.expr.get_type(&schema)?.is_numeric()
+            {
+                *first = std::mem::take(&mut *cast.expr);
+            }
+        }
+        Self::of_typed(text, call, schema, inputs)
+    }
+
+    pub(super) fn new(text: String, mut call: AggregateFunction, planned: &Planned<I>) -> Result<Self> {
+        let name = if is_built_in(&call.func) { call.func.name().to_string() } else { String::new() };
         drop_idle_clauses(&name, &mut call);
-        let needs_numbers = name == "sum" || super::dialect::gives_floats(&name);
+        let needs_numbers = name == "sum" || gives_floats(&name);
         if let Some(null @ Expr::Literal(ScalarValue::Null, _)) = call.params.args.first_mut().filter(|_| needs_numbers)
         {
             *null = lit(ScalarValue::Int64(None));
@@ -135,6 +180,18 @@ impl<I: Clone> Aggregate<I> {
     }
 }
 
+/// Whether an aggregate in a statement's plan means what its name does in SQL, as a user's need not.
+pub(crate) fn is_standard(function: &Arc<AggregateUDF>) -> bool {
+    is_built_in(function) || function.inner().downcast_ref::<ExactSum>().is_some()
+}
+
+/// Whether a function is DataFusion's own. A user's is never the kernel's, whatever its name.
+fn is_built_in(function: &Arc<AggregateUDF>) -> bool {
+    static BUILT_IN: LazyLock<Vec<Arc<AggregateUDF>>> =
+        LazyLock::new(SessionStateDefaults::default_aggregate_functions);
+    BUILT_IN.iter().any(|own| own.name() == function.name() && own == function)
+}
+
 /// Drops an `ORDER BY` or a `DISTINCT` that can't change the value. `name` is empty for a user's function.
 fn drop_idle_clauses(name: &str, call: &mut AggregateFunction) {
     let heeds_order = match name {
@@ -179,8 +236,8 @@ impl<I: Clone> General<I> {
     fn new(name: &str, mut call: AggregateFunction, first: &DataType, planned: &Planned<I>) -> Result<Self> {
         // DataFusion's sums wrap, and its averages of decimals truncate. No sum of 2⁶⁴ values wraps in these types.
         let wider = match name {
-            "sum" => super::sum::wide_type(first),
-            _ => (super::dialect::gives_floats(name) && first.is_numeric()).then_some(DataType::Float64),
+            "sum" => wide_type(first),
+            _ => (gives_floats(name) && first.is_numeric()).then_some(DataType::Float64),
         };
         if let Some(wider) = wider {
             call.params.args[0] = cast(call.params.args[0].clone(), wider);

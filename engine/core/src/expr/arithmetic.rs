@@ -15,6 +15,7 @@ use datafusion::common::tree_node::Transformed;
 use datafusion::common::{DFSchema, ScalarValue, plan_err};
 use datafusion::error::Result;
 use datafusion::logical_expr::binary::BinaryTypeCoercer;
+use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::{
     BinaryExpr, Cast, ColumnarValue, Expr, ExprSchemable, Operator, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl,
     Signature, TryCast, Volatility, lit,
@@ -62,14 +63,24 @@ fn operate(left: Expr, operator: Operator, right: Expr, schema: &DFSchema) -> Re
     if floats && !matches!(operator, Operator::Divide | Operator::Modulo) {
         return Ok(Expr::BinaryExpr(BinaryExpr::new(left.into(), operator, right.into())));
     }
+    Ok(call(operator, result, vec![left, right]))
+}
+
+/// A call of Ashlar's own form of an operator, whose sides have the types that it takes.
+pub(super) fn call(operator: Operator, result: DataType, sides: Vec<Expr>) -> Expr {
     let signature = Signature::any(2, Volatility::Immutable);
-    Ok(ScalarUDF::new_from_impl(Checked { operator, result, signature }).call(vec![left, right]))
+    ScalarUDF::new_from_impl(Checked { operator, result, signature }).call(sides)
+}
+
+/// The inverse.
+pub(super) fn checked(call: &ScalarFunction) -> Option<(Operator, &DataType)> {
+    call.func.inner().downcast_ref::<Checked>().map(|it| (it.operator, &it.result))
 }
 
 /// The operator and the operands, if `expr` is exact addition, subtraction or multiplication.
 pub(crate) fn as_exact(expr: &Expr) -> Option<(Arithmetic, &[Expr])> {
     let Expr::ScalarFunction(call) = expr else { return None };
-    let operator = match call.func.inner().downcast_ref::<Checked>()?.operator {
+    let operator = match checked(call)?.0 {
         Operator::Plus => Arithmetic::Add,
         Operator::Minus => Arithmetic::Subtract,
         Operator::Multiply => Arithmetic::Multiply,
@@ -99,7 +110,7 @@ impl ScalarUDFImpl for Checked {
     /// As it was written, for the name of a column.
     fn schema_name(&self, sides: &[Expr]) -> Result<String> {
         let side = |side: &Expr| match side {
-            Expr::ScalarFunction(call) if call.func.inner().downcast_ref::<Self>().is_some() => {
+            Expr::ScalarFunction(call) if checked(call).is_some() => {
                 format!("({})", side.schema_name())
             }
             _ => side.schema_name().to_string(),

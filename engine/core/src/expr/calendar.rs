@@ -60,7 +60,7 @@ impl Calendar {
         self.call(date, self.parts[depth], Some(periods))
     }
 
-    fn call(&self, date: Expr, part: DatePart, moves: Option<i64>) -> Expr {
+    pub(super) fn call(&self, date: Expr, part: DatePart, moves: Option<i64>) -> Expr {
         let name = format!("{part:?}{} in {}", moves.map(|it| format!(" {it:+}")).unwrap_or_default(), self.zone_name);
         let signature = Signature::any(1, Volatility::Immutable);
         ScalarUDF::new_from_impl(Function { name, calendar: self.clone(), part, moves, signature }).call(vec![date])
@@ -176,6 +176,12 @@ struct Function {
     part: DatePart,
     moves: Option<i64>,
     signature: Signature,
+}
+
+/// If a call is one of a calendar's: the part, the periods that it moves by, the date's type and the zone.
+pub(super) fn called(call: &datafusion::logical_expr::expr::ScalarFunction) -> Option<(DatePart, Option<i64>, &DataType, &str)> {
+    let Function { calendar, part, moves, .. } = call.func.inner().downcast_ref()?;
+    Some((*part, *moves, &calendar.data_type, &calendar.zone_name))
 }
 
 impl ScalarUDFImpl for Function {

@@ -8,13 +8,15 @@ use arrow::compute::{and_kleene, is_not_null};
 use arrow::datatypes::{DataType, Float64Type};
 use ashlar_kernel::{from_ordered, to_ordered};
 use datafusion::error::Result;
+use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::simplify::{ExprSimplifyResult, SimplifyContext};
 use datafusion::logical_expr::{
     ColumnarValue, Expr, Operator, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility, cast,
 };
 use datafusion::physical_expr_common::datum::apply_cmp;
+use serde::{Deserialize, Serialize};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(super) enum Intrinsic {
     Coalesce,
     Between,
@@ -25,6 +27,10 @@ pub(super) enum Intrinsic {
 }
 
 impl Intrinsic {
+    pub fn of(call: &ScalarFunction) -> Option<Self> {
+        call.func.inner().downcast_ref::<Function>().map(|function| function.intrinsic)
+    }
+
     pub fn call(self, arguments: Vec<Expr>) -> Expr {
         let signature = Signature::variadic_any(Volatility::Immutable);
         ScalarUDF::new_from_impl(Function { intrinsic: self, signature }).call(arguments)

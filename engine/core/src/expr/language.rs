@@ -12,12 +12,11 @@ use datafusion::execution::SessionStateDefaults;
 use datafusion::functions_aggregate::sum::sum_udaf;
 use datafusion::logical_expr::planner::{ContextProvider, ExprPlanner};
 use datafusion::logical_expr::{
-    AggregateUDF, Expr, ExprSchemable, HigherOrderUDF, ScalarUDF, TableSource, Volatility, WindowUDF, lit,
+    AggregateUDF, Expr, HigherOrderUDF, ScalarUDF, TableSource, Volatility, WindowUDF, lit,
 };
 use datafusion::sql::planner::{ParserOptions, PlannerContext, SqlToRel};
 
 use super::bind::Bindings;
-use super::dialect::gives_floats;
 use super::simplify::Simplifier;
 use super::sum::ExactSum;
 use super::{Aggregate, Scalar, Scope, ast, guarded, parse};
@@ -127,38 +126,9 @@ impl Language {
             return Err(Error::Query(format!("`{call}` must name the values that are to be distinct")));
         }
         self.plan(ast::Expr::Function(call.clone()), scope, |planned| match planned.expr.clone() {
-            Expr::AggregateFunction(function) => {
-                let built_in = is_built_in(&function.func);
-                Aggregate::new(call.to_string(), function, built_in, planned)
-            }
+            Expr::AggregateFunction(function) => Aggregate::new(call.to_string(), function, planned),
             _ => Err(Error::Query(format!("`{call}` is no aggregate"))),
         })
-    }
-
-    /// The same for a call from a statement's plan, whose arguments are typed already.
-    pub fn typed_aggregate<I: Clone>(
-        &self,
-        text: String,
-        call: Expr,
-        schema: DFSchemaRef,
-        inputs: Vec<I>,
-    ) -> Result<Aggregate<I>> {
-        let Expr::AggregateFunction(mut function) = call.clone() else {
-            return Err(Error::Query(format!("`{text}` is no aggregate")));
-        };
-        if function.func.inner().downcast_ref::<ExactSum>().is_some() {
-            function.func = sum_udaf();
-        }
-        let built_in = is_built_in(&function.func);
-        // The kernel averages exact numbers as they are.
-        if let Some(first) = function.params.args.first_mut().filter(|_| built_in && gives_floats(function.func.name()))
-            && let Expr::Cast(cast) = first
-            && *cast.field.data_type() == DataType::Float64
-            && cast.expr.get_type(&schema)?.is_numeric()
-        {
-            *first = std::mem::take(&mut *cast.expr);
-        }
-        guarded(|| Aggregate::new(text, function, built_in, &Planned { expr: call, schema, inputs, changing: None }))
     }
 
     /// The aggregate called `name`, as DataFusion's operators are to run it.
@@ -192,18 +162,6 @@ impl Language {
         };
         guarded(planned).map_err(|error| bindings.explain(error))
     }
-}
-
-/// Whether an aggregate in a statement's plan means what its name does in SQL, as a user's need not.
-pub(crate) fn is_standard(function: &Arc<AggregateUDF>) -> bool {
-    is_built_in(function) || function.inner().downcast_ref::<ExactSum>().is_some()
-}
-
-/// Whether a function is DataFusion's own. A user's is never the kernel's, whatever its name.
-fn is_built_in(function: &Arc<AggregateUDF>) -> bool {
-    static BUILT_IN: LazyLock<Vec<Arc<AggregateUDF>>> =
-        LazyLock::new(SessionStateDefaults::default_aggregate_functions);
-    BUILT_IN.iter().any(|own| own.name() == function.name() && own == function)
 }
 
 /// The name of a function in `expr` whose value depends on more than its arguments.

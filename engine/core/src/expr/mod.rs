@@ -13,21 +13,23 @@ mod intrinsic;
 mod language;
 mod parse;
 mod plan;
+mod portable;
 mod scalar;
 mod shape;
 mod simplify;
 mod sum;
 
-pub(crate) use aggregate::{Aggregate, General, Native, Statistic};
+pub(crate) use aggregate::{Aggregate, General, Native, Statistic, is_standard};
 pub(crate) use arithmetic::as_exact;
 pub(crate) use bind::{Params, Scope, dotted, explained, names_in, without_samples};
 pub(crate) use calendar::{Calendar, is_part_of_column};
 pub(crate) use datafusion::sql::sqlparser::ast;
 pub(crate) use dialect::Dialect;
-pub(crate) use language::{Language, is_standard};
+pub(crate) use language::Language;
 pub(crate) use parse::{conjuncts, parse, parse_named, parse_statement};
 pub(crate) use plan::{
     MAX_GROUPINGS, MAX_SUBTOTAL_COLUMNS, changing_function_in, constant, grouping_sets, type_plan, variable,
 };
-pub(crate) use scalar::{Scalar, exact_cast, execution_props, guarded};
+pub(crate) use portable::Portable;
+pub(crate) use scalar::{Scalar, exact_cast, guarded};
 pub(crate) use simplify::has_more_nodes;

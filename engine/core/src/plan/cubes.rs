@@ -11,12 +11,12 @@ use crate::cube::{CubeModel, Rollup};
 use crate::expr::{Language, Params};
 use crate::store::TableSchema;
 
-pub(crate) fn bind_cubes(
-    cubes: Vec<Cube>,
-    tables: &[Arc<TableSchema>],
+/// Each cube comes with the tables that it can name.
+pub(crate) fn bind_cubes<'a>(
+    cubes: impl Iterator<Item = (&'a Cube, &'a [Arc<TableSchema>])> + Clone,
     language: &Language,
 ) -> Result<Vec<Arc<CubeModel>>> {
-    let with_facts = |definition: &Cube| {
+    let with_facts = |(definition, tables): (&Cube, _)| {
         let mut cube = CubeModel::bind(definition.clone(), tables, language)?;
         check_measures(&cube, language)?;
         let rollup = |(index, rollup): (usize, _)| {
@@ -26,7 +26,7 @@ pub(crate) fn bind_cubes(
         cube.rollups = cube.definition.rollups.iter().enumerate().map(rollup).collect::<Result<_>>()?;
         Ok(Arc::new(cube))
     };
-    let parts = cubes.iter().filter(|cube| cube.combine.is_empty()).map(with_facts).collect::<Result<Vec<_>>>()?;
+    let parts = cubes.clone().filter(|(cube, _)| cube.combine.is_empty()).map(with_facts).collect::<Result<Vec<_>>>()?;
     let any = |definition: Cube| match parts.iter().find(|part| part.name() == definition.name) {
         Some(cube) => Ok(cube.clone()),
         None => {
@@ -36,7 +36,7 @@ pub(crate) fn bind_cubes(
             check_measures(&cube, language).map(|()| Arc::new(cube))
         }
     };
-    cubes.into_iter().map(any).collect()
+    cubes.map(|(cube, _)| any(cube.clone())).collect()
 }
 
 fn bind_rollup(rollup: &ashlar_dsl::Rollup, cube: &CubeModel, language: &Language) -> Result<Rollup> {

@@ -2,9 +2,9 @@
 
 use std::fmt;
 
-use super::Count;
 use super::number::Elapsed;
 use super::text::{Escaped, one_line};
+use super::{Bytes, Count};
 use crate::{Explanation, LocationLimit, Outcome, PlannedRetrieval, Run, SetBy};
 
 impl fmt::Display for Explanation {
@@ -19,12 +19,16 @@ impl fmt::Display for Explanation {
         let at_most = self.retrievals.iter().fold(0_u64, |sum, retrieval| sum.saturating_add(retrieval.at_most));
         let bound = self.bound(at_most, LocationLimit::Transient);
         write!(f, "\n{}, at most {bound}", Count(self.retrievals.len() as u64).of("retrieval"))?;
+        for node in self.run.iter().flat_map(|run| &run.nodes) {
+            let (locations, bytes) = (Count(node.locations).of("location"), Bytes(node.bytes));
+            write!(f, "\nnode {} sent {locations}, {bytes}, after {}", Escaped(&node.url), Elapsed(node.elapsed))?;
+        }
         match &self.run {
-            Some(Run { elapsed, rows: Ok(rows) }) => {
+            Some(Run { elapsed, rows: Ok(rows), .. }) => {
                 let (found, rows) = (Count(self.locations_found()).of("location"), Count(*rows as u64).of("row"));
                 write!(f, "\nfound {found} and returned {rows} in {}", Elapsed(*elapsed))
             }
-            Some(Run { elapsed, rows: Err(_) }) => write!(f, "\nstopped after {}", Elapsed(*elapsed)),
+            Some(Run { elapsed, rows: Err(_), .. }) => write!(f, "\nstopped after {}", Elapsed(*elapsed)),
             None => Ok(()),
         }
     }

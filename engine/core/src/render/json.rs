@@ -7,15 +7,15 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, RecordBatch, StructArray};
 use arrow::datatypes::{Field, FieldRef};
-use ashlar_dsl::{ColumnType, Context, Limit};
-use serde_json::{Map, Value as Json, json};
+use ashlar_dsl::ColumnType;
+use serde_json::{Value as Json, json};
 
 use super::buffered;
 use super::column::{Cell, Column};
 use crate::rules::listed;
 use crate::{
     Cells, CubeDescription, Decided, DecisionDescription, Derivation, Description, Error, Explanation,
-    HierarchyDescription, LevelSize, Outcome, PlannedRetrieval, SetBy, Stats, TableDescription,
+    HierarchyDescription, LevelSize, NodeStats, Outcome, PlannedRetrieval, SetBy, Stats, TableDescription,
 };
 
 impl Cells {
@@ -114,7 +114,14 @@ fn stats(stats: &Stats) -> Json {
     if let Some(rows) = stats.rows_scanned {
         counts["rows_scanned"] = rows.into();
     }
-    counts
+    with_nodes(counts, &stats.nodes)
+}
+
+fn with_nodes(mut json: Json, nodes: &[NodeStats]) -> Json {
+    if !nodes.is_empty() {
+        json["nodes"] = list(nodes, |it| json!({ "url": it.url, "locations": it.locations, "bytes": it.bytes, "seconds": it.elapsed.as_secs_f64() }));
+    }
+    json
 }
 
 impl Explanation {
@@ -133,6 +140,7 @@ impl Explanation {
                 Err(fault) => json!({ "error": error(fault) }),
             };
             plan["run"]["seconds"] = run.elapsed.as_secs_f64().into();
+            plan["run"] = with_nodes(plan["run"].take(), &run.nodes);
         }
         plan.to_string()
     }
@@ -203,7 +211,7 @@ fn cube(cube: &CubeDescription) -> Json {
         "joins": list(&cube.joins, |it| json!({ "name": it.name, "table": it.table, "unmatched_facts": it.unmatched_facts })),
         "hierarchies": list(&cube.hierarchies, hierarchy),
         "measures": list(&cube.measures, |(name, expression)| json!({ "name": name, "expression": expression })),
-        "context": context(&cube.context),
+        "context": cube.context,
     })
 }
 
@@ -213,20 +221,6 @@ fn hierarchy(hierarchy: &HierarchyDescription) -> Json {
         |level| json!({ "name": level.name, "type": level.column_type.to_string(), "members": level.members }),
     );
     json!({ "dimension": hierarchy.dimension, "name": hierarchy.name, "slicing": hierarchy.slicing, "levels": levels })
-}
-
-/// The values that are set, spelt as a request would set them.
-fn context(context: &Context) -> Map<String, Json> {
-    fn spell<T>(limit: Option<Limit<T>>, quantity: fn(T) -> Json) -> Option<Json> {
-        limit.map(|limit| if let Limit::AtMost(max) = limit { quantity(max) } else { "none".into() })
-    }
-    let values = [
-        ("intermediate_limit", spell(context.intermediate_limit, Json::from)),
-        ("transient_limit", spell(context.transient_limit, Json::from)),
-        ("time_limit", spell(context.time_limit, milliseconds)),
-        ("memory_limit", spell(context.memory_limit, Json::from)),
-    ];
-    values.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect()
 }
 
 fn milliseconds(time: std::time::Duration) -> Json {
@@ -252,15 +246,24 @@ fn error(error: &Error) -> Json {
             fields["levels"] = level_names(&size.levels);
             fields["measures"] = json!(size.measures);
         }
-        Error::TimeLimit { max, set_by } => {
+        Error::TimeLimit { max, set_by, .. } => {
             fields["max"] = milliseconds(*max);
             fields["set_by"] = set_by.to_string().into();
         }
-        Error::MemoryLimit { max_bytes, set_by } => {
+        Error::MemoryLimit { max_bytes, set_by, .. } => {
             fields["max"] = json!(max_bytes);
             fields["set_by"] = set_by.map(|set_by| set_by.to_string()).into();
         }
         _ => {}
+    }
+    let node = match error {
+        Error::RetrievalResultSize(size) => size.node.as_ref(),
+        Error::TimeLimit { node, .. } | Error::MemoryLimit { node, .. } => node.as_ref(),
+        Error::Node { url, .. } => Some(url),
+        _ => None,
+    };
+    if let Some(url) = node {
+        fields["node"] = json!(url);
     }
     fields
 }

@@ -39,6 +39,15 @@ impl Book {
         Ok(book)
     }
 
+    /// Compiles the rules that data nodes have. They can't be synced or replaced here.
+    pub fn of_sheets(tables: impl Iterator<Item = (DecisionTable, Arc<Sheet>)>, functions: Language) -> Result<Self> {
+        let mut book = Self { functions: Arc::new(functions), decisions: Vec::new(), origins: Vec::new() };
+        for (table, sheet) in tables {
+            book.decisions.push(Arc::new(Decision::new(Arc::new(table), sheet, &book.functions, &book.decisions)?));
+        }
+        Ok(book)
+    }
+
     /// The language in which each table is a function.
     pub fn language(&self) -> Language {
         self.functions.with_decisions(&self.decisions)

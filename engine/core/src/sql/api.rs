@@ -48,7 +48,7 @@ impl Session {
     /// Runs a read-only statement over the tables, and over `cubes.NAME`, which has a row for each fact.
     pub fn sql(&self, query: impl Into<SqlQuery>) -> Result<Cells> {
         let (query, halt) = (query.into(), self.admit());
-        self.core().counters.query(|| self.guarded(|| self.sql_until(&query, &halt)))
+        self.core().counters.query(|| self.catching_up(|| self.guarded(|| self.sql_until(&query, &halt))))
     }
 
     /// Checks a statement, and says what it takes and gives. It runs nothing.
@@ -114,7 +114,7 @@ impl Session {
         let mut stats = stages.stats;
         let scanned = stats.rows_scanned.unwrap_or(0) + reading.rows_scanned.load(Ordering::Relaxed);
         stats.rows_scanned = (!self.access().is_restricted()).then_some(scanned);
-        Ok(Cells { stats, ..Cells::of_rows(batch, snapshot.version) })
+        Ok(Cells { stats, ..Cells::of_rows(batch, snapshot.version) }.with_nodes(&snapshot))
     }
 
     fn with_names<T>(&self, snapshot: &Snapshot, params: &Params, work: impl FnOnce(Names) -> Result<T>) -> Result<T> {

@@ -111,7 +111,7 @@ impl<'a> Facts<'a> {
     }
 
     /// What one column of a grouping asks for, if the kernel gives the type that it has in the plan.
-    fn asked(&self, expr: &Expr, data_type: &DataType, view: &View) -> Option<Result<Asked>> {
+    fn asked(&self, expr: &Expr, data_type: &DataType) -> Option<Result<Asked>> {
         let call = self.inline(expr)?;
         if let Expr::AggregateFunction(call) = &call
             && let Some(name) = measure::named_by(call)
@@ -120,7 +120,7 @@ impl<'a> Facts<'a> {
         }
         let text = names::excerpt(&call.human_display().to_string());
         let aggregate = self.bind(call, |it| self.cube.stored_as(it)).and_then(|(call, schema, inputs)| {
-            view.snapshot.catalog.language.typed_aggregate(text, call, schema, inputs)
+            expr::Aggregate::of_statement(text, call, schema, inputs)
         });
         let is_alike = |own: &DataType| match (own, data_type) {
             (DataType::Decimal128(_, own), DataType::Decimal128(_, wanted)) => own == wanted,
@@ -170,7 +170,7 @@ impl Handover {
         let Some(keys) = written.iter().map(key).collect::<Option<Vec<_>>>() else { return Ok(None) };
 
         let values = grouping.schema.fields().iter().skip(grouping.group_expr_len()?).zip(&grouping.aggr_expr);
-        let asked = values.map(|(field, expr)| facts.asked(expr, field.data_type(), view));
+        let asked = values.map(|(field, expr)| facts.asked(expr, field.data_type()));
         let Some(asked) = asked.collect::<Option<Result<_>>>().transpose()? else { return Ok(None) };
 
         let flags = sets_of(grouping)?;

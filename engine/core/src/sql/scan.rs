@@ -6,7 +6,6 @@ use std::sync::atomic::Ordering;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
-use ashlar_kernel::{PAGE_ROWS, Predicate};
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::tree_node::Transformed;
@@ -18,8 +17,8 @@ use datafusion::physical_plan::ExecutionPlan;
 use super::handover::Facts;
 use super::pages::Pages;
 use super::{Reading, Relation};
-use crate::store::{Part, Stored};
-use crate::{Error, Result};
+use crate::cube::RowScan;
+use crate::{Error, Result, runtime};
 
 /// Gives each relation in a plan the rows of the reading that `reading_of` has for it.
 pub(super) fn bind(
@@ -44,21 +43,8 @@ struct Bound {
     reading: Arc<Reading>,
 }
 
-/// What is read from one part.
-struct PartScan {
-    part: Part,
-    filter: Predicate,
-    columns: Vec<Stored>,
-}
-
-impl PartScan {
-    fn to_scan(&self) -> ashlar_kernel::Part<'_> {
-        ashlar_kernel::Part { filter: self.filter.clone(), ..self.part.to_scan(Vec::new()) }
-    }
-}
-
 impl Bound {
-    fn parts(&self, columns: &[usize], filters: &[Expr]) -> Result<Vec<PartScan>> {
+    fn rows(&self, columns: &[usize], filters: &[Expr]) -> Result<RowScan> {
         let view = self.reading.view(self.relation.source)?;
         if !view.cube.parts.is_empty() {
             let name = view.cube.name();
@@ -67,14 +53,8 @@ impl Bound {
         let facts = Facts::of(&self.relation, view.cube);
         let condition = |filter| facts.condition(filter).expect("only filters that the kernel takes are pushed down");
         let conditions = filters.iter().map(condition).collect::<Result<Vec<_>>>()?;
-        let of_part = |(part, filter): (Part, Predicate)| {
-            let column = |&column: &usize| {
-                let stored = view.cube.stored_as(self.relation.columns[column].1);
-                Ok(view.fact_columns(&part.segment, &[stored])?.remove(0))
-            };
-            Ok(PartScan { columns: columns.iter().map(column).collect::<Result<_>>()?, part, filter })
-        };
-        view.filtered_parts(&conditions)?.into_iter().map(of_part).collect()
+        let attributes: Vec<_> = columns.iter().map(|&column| self.relation.columns[column].1).collect();
+        view.row_scan(&attributes, &conditions)
     }
 }
 
@@ -105,23 +85,23 @@ impl TableProvider for Bound {
         limit: Option<usize>,
     ) -> DataFusionResult<Arc<dyn ExecutionPlan>> {
         let columns = projection.cloned().unwrap_or_else(|| (0..self.schema().fields().len()).collect());
-        let (schema, parts) = (Arc::new(self.schema().project(&columns)?), self.parts(&columns, filters)?);
-        let pages_of =
-            |(index, part): (usize, &PartScan)| part.to_scan().pages().into_iter().map(move |page| (index, page));
-        let pages: Vec<_> = parts.iter().enumerate().flat_map(pages_of).collect();
+        let (schema, scan) = (Arc::new(self.schema().project(&columns)?), self.rows(&columns, filters)?);
         // DataFusion takes a filter that it knows nothing of to keep a fifth of the rows.
-        let live: usize = parts.iter().map(|it| it.part.live_rows()).sum();
-        let rows = live.min(pages.len() * PAGE_ROWS) / if filters.is_empty() { 1 } else { 5 };
-        let (shape, reading) = ((pages.len(), session.config().target_partitions()), self.reading.clone());
-        let own = schema.clone();
-        let read = move |page: usize| -> Result<RecordBatch> {
-            let (part, page) = (&parts[pages[page].0], pages[page].1);
-            let (mut rows, scanned) = part.to_scan().select_page(page, &reading.budget)?;
-            reading.rows_scanned.fetch_add(scanned, Ordering::Relaxed);
-            rows.truncate(limit.unwrap_or(usize::MAX));
-            super::rows::batch(own.clone(), Stored::take_each(&part.columns, &rows)?, rows.len())
-        };
-        Ok(Pages::plan("AshlarScan", schema, shape, Some(rows), move |page| Box::pin(std::future::ready(read(page)))))
+        let rows = scan.at_most / if filters.is_empty() { 1 } else { 5 };
+        let (shape, is_remote) = ((scan.pages(), session.config().target_partitions()), scan.is_remote());
+        let (own, reading) = (schema.clone(), self.reading.clone());
+        let read = Arc::new(move |page: usize| -> Result<RecordBatch> {
+            let page = scan.read(page, limit, &reading.budget)?;
+            reading.rows_scanned.fetch_add(page.rows_scanned, Ordering::Relaxed);
+            super::rows::batch(own.clone(), page.columns, page.rows)
+        });
+        Ok(Pages::plan("AshlarScan", schema, shape, Some(rows), move |page| {
+            let read = read.clone();
+            match is_remote {
+                true => Box::pin(runtime::blocking(move || read(page))),
+                false => Box::pin(std::future::ready(read(page))),
+            }
+        }))
     }
 }
 

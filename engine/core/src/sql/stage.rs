@@ -204,7 +204,7 @@ impl<'a> Stages<'a> {
         }
         let retrieval =
             RetrievalStats { kind: RetrievalKind::Facts, levels: levels.collect(), locations, rollup: false };
-        self.stats.add(Stats { locations, retrievals: vec![retrieval], rows_scanned: None });
+        self.stats.add(Stats { locations, retrievals: vec![retrieval], ..Stats::default() });
         Ok(())
     }
 }

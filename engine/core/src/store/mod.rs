@@ -31,6 +31,7 @@ pub(crate) use tuples::{Sieve, Tuples, unpaired};
 
 use crate::Timestamp;
 use crate::catalog::Catalog;
+use crate::remote::Link;
 
 /// Every table, and the rules in force, at one moment.
 #[derive(Clone)]
@@ -43,6 +44,8 @@ pub(crate) struct Snapshot {
     /// The latest stamp so far, or the end of the latest window that has run. No later commit is stamped before it.
     pub least_stamp: Option<Timestamp>,
     pub catalog: Arc<Catalog>,
+    /// On a query node, which has no tables, the way to the data nodes' snapshots.
+    pub link: Option<Arc<Link>>,
 }
 
 impl Snapshot {

@@ -102,6 +102,11 @@ impl Part {
         ashlar_kernel::Part { rows, removed, filter: Predicate::ALWAYS, keys, feeds: Vec::new() }
     }
 
+    /// Those of them that pass `filter`.
+    pub fn filtered(&self, filter: Predicate) -> ashlar_kernel::Part<'_> {
+        ashlar_kernel::Part { filter, ..self.to_scan(Vec::new()) }
+    }
+
     /// Its live rows whose ids are in one of `ranges`.
     pub fn rows_with_ids(&self, ranges: Vec<Zone>, budget: &Budget) -> Result<Vec<u32>> {
         self.select(Predicate::In(self.segment.ids.clone(), Arc::new(ValueSet::new(ranges, false))), budget)
@@ -109,7 +114,7 @@ impl Part {
 
     /// Its live rows that pass `filter`, in order.
     pub fn select(&self, filter: Predicate, budget: &Budget) -> Result<Vec<u32>> {
-        Ok(ashlar_kernel::Part { filter, ..self.to_scan(Vec::new()) }.select(budget)?)
+        Ok(self.filtered(filter).select(budget)?)
     }
 }
 

@@ -14,6 +14,7 @@ use arrow::datatypes::{
 use ashlar_kernel::{Lane, from_ordered, rank, to_ordered};
 use hashbrown::HashMap;
 
+use crate::cube::NONE;
 use crate::{Error, Result};
 
 /// Whether every value of a type can go in a lane.
@@ -74,6 +75,16 @@ pub(crate) fn null_buffer(valid: Vec<bool>) -> Option<NullBuffer> {
 /// The entries of `values` at `places`.
 pub(crate) fn pick(values: &dyn Array, places: Vec<u32>) -> Result<ArrayRef> {
     Ok(take(values, &UInt32Array::from(places), None)?)
+}
+
+/// The entries of `values` at `places`, and null for `NONE`.
+pub(crate) fn spread(values: &dyn Array, places: &[u32]) -> Result<ArrayRef> {
+    let nulls = null_buffer(places.iter().map(|&place| place != NONE).collect());
+    Ok(take(
+        values,
+        &UInt32Array::new(places.iter().map(|&it| if it == NONE { 0 } else { it }).collect(), nulls),
+        None,
+    )?)
 }
 
 /// One value, in a form that hashes and sorts. Null is last.

@@ -3,6 +3,7 @@
 use hashbrown::HashSet;
 
 use super::{Accumulator, Groups, spans};
+use crate::removed::rows_of;
 use crate::simd::vectorised;
 use crate::{Stop, Zone};
 
@@ -16,6 +17,12 @@ pub(crate) struct Bitmaps {
 impl Bitmaps {
     pub(crate) fn new(zone: Zone) -> Self {
         Self { zone, width: (zone.span() / 64 + 1) as usize, words: Vec::new() }
+    }
+
+    /// Each group with each of its values.
+    pub(crate) fn pairs(&self) -> impl Iterator<Item = (u32, i64)> {
+        let groups = self.words.chunks(self.width).zip(0..);
+        groups.flat_map(|(words, group)| rows_of(words).map(move |offset| (group, self.zone.min + offset as i64)))
     }
 
     pub(crate) fn counts(&self) -> Vec<i64> {
@@ -68,7 +75,7 @@ impl Accumulator for Bitmaps {
 
 #[derive(Default)]
 pub(crate) struct Pairs {
-    seen: HashSet<(u32, i64)>,
+    pub seen: HashSet<(u32, i64)>,
     pub counts: Vec<i64>,
 }
 

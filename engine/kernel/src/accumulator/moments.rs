@@ -7,16 +7,28 @@ use super::{Accumulator, Groups, merged};
 use crate::{Stop, from_ordered};
 
 /// Sums over a group of two inputs' distances from their means. With one input, only `xx` means anything.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Default)]
 pub struct Moments {
     /// The number of rows.
     pub count: f64,
+    /// The mean of each input.
+    pub means: [f64; 2],
     /// The sum of the first input's squared distances.
     pub xx: f64,
     /// The same for the second input.
     pub yy: f64,
     /// The sum of the products of the two distances.
     pub xy: f64,
+}
+
+impl Moments {
+    /// Adds the rows of another group.
+    pub fn merge(&mut self, other: &Self) {
+        let about_means = |&Self { count, means, xx, yy, xy }: &Self| Sums { origin: means, distances: [0.0; 2], squares: [xx, yy], products: xy, count };
+        let mut sums = about_means(self);
+        sums.merge(&about_means(other));
+        *self = sums.moments();
+    }
 }
 
 /// One cache line.
@@ -43,6 +55,14 @@ impl Sums {
         self.squares = [self.squares[0] + x * x, self.squares[1] + y * y];
         self.products += x * y;
         self.count += 1.0;
+    }
+
+    fn moments(&self) -> Moments {
+        let Self { origin, distances: [x, y], squares, products, count } = *self;
+        // Rounding may leave a little below zero. `max` would also hide a NaN.
+        let spread = |sum: f64| if sum < 0.0 { 0.0 } else { sum };
+        let (xx, yy) = (spread(squares[0] - x * x / count), spread(squares[1] - y * y / count));
+        Moments { count, means: [origin[0] + x / count, origin[1] + y / count], xx, yy, xy: products - x * y / count }
     }
 
     /// Adds `other`, moved to this origin.
@@ -76,12 +96,7 @@ impl MomentSums {
     }
 
     pub(crate) fn moments(&self) -> impl Iterator<Item = Moments> {
-        self.groups.iter().map(|&Sums { distances: [x, y], squares, products, count, .. }| {
-            // Rounding may leave a little below zero. `max` would also hide a NaN.
-            let spread = |sum: f64| if sum < 0.0 { 0.0 } else { sum };
-            let (xx, yy) = (spread(squares[0] - x * x / count), spread(squares[1] - y * y / count));
-            Moments { count, xx, yy, xy: products - x * y / count }
-        })
+        self.groups.iter().map(Sums::moments)
     }
 }
 

@@ -35,6 +35,12 @@ impl Values {
         self.closed[group].push(Arc::new(chunk));
     }
 
+    /// Each group with each of its values.
+    pub(crate) fn pairs(&self) -> impl Iterator<Item = (u32, i64)> {
+        let chunks = self.closed.iter().zip(0..).flat_map(|(chunks, group)| chunks.iter().map(move |it| (group, it)));
+        chunks.flat_map(|(group, chunk)| chunk.iter().map(move |&value| (group, value)))
+    }
+
     /// The `p` quantile of one group, if it has any values.
     pub(crate) fn quantile(&self, group: usize, p: f64) -> Option<Quantile> {
         let chunks = &self.closed[group];
