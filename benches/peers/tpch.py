@@ -38,8 +38,6 @@ REWRITES = [
     # A statement can't create a view, so it becomes a CTE.
     (r"(?s)create view (.*?) as(.*?);(.*?);.*", r"with \1 as (\2) \3"),
     (r"revenue:s", "revenue0"),
-    # Arithmetic on constants with a point is in floats in Ashlar, where 0.06 + 0.01 falls short of 0.07.
-    (r"(0\.\d\d) ([-+]) (0\.\d\d)", r"\1::decimal(3,2) \2 \3::decimal(3,2)"),
 ]
 
 

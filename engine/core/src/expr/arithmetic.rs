@@ -22,6 +22,7 @@ use datafusion::logical_expr::{
 };
 use datafusion::physical_expr_common::datum::apply;
 
+use super::comparison::decimal;
 use crate::types::{normal_type, type_name};
 
 /// Rewrites one node, whose children are done.
@@ -51,6 +52,9 @@ fn operate(left: Expr, operator: Operator, right: Expr, schema: &DFSchema) -> Re
     if !types.iter().all(|it| it.is_numeric() || it.is_null()) {
         return plan_err!("`{operator}` needs numbers, not {} and {}", type_name(&types[0]), type_name(&types[1]));
     }
+    if let Some(value) = of_written_numbers(&left, operator, &right) {
+        return Ok(lit(value));
+    }
     let floats = operator == Operator::Divide || types.iter().any(DataType::is_floating);
     let [left_type, right_type] = types.map(|it| match it {
         _ if floats => DataType::Float64,
@@ -64,6 +68,25 @@ fn operate(left: Expr, operator: Operator, right: Expr, schema: &DFSchema) -> Re
         return Ok(Expr::BinaryExpr(BinaryExpr::new(left.into(), operator, right.into())));
     }
     Ok(call(operator, result, vec![left, right]))
+}
+
+/// Works out constants with a point as they were written, and rounds once. In floats, `0.06 + 0.01` is short of `0.07`.
+fn of_written_numbers(left: &Expr, operator: Operator, right: &Expr) -> Option<f64> {
+    let written = |side: &Expr| match side.as_literal()? {
+        ScalarValue::Float64(Some(float)) => decimal(&float.to_string()),
+        ScalarValue::Int64(Some(int)) => decimal(&int.to_string()),
+        _ => None,
+    };
+    [left, right].into_iter().find(|side| matches!(side.as_literal(), Some(ScalarValue::Float64(_))))?;
+    let (left, right) = (written(left)?, written(right)?);
+    let exact = match operator {
+        Operator::Plus => left.add_checked(right),
+        Operator::Minus => left.sub_checked(right),
+        Operator::Multiply => left.mul_checked(right),
+        _ => return None,
+    };
+    let ScalarValue::Decimal128(Some(digits), _, scale) = exact.ok()? else { return None };
+    format!("{digits}e{}", -i16::from(scale)).parse().ok()
 }
 
 /// A call of Ashlar's own form of an operator, whose sides have the types that it takes.

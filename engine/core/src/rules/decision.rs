@@ -172,6 +172,11 @@ fn columns_of(table: &DecisionTable, sheet: &Sheet) -> Result<Vec<usize>> {
 /// The sheet's rows by priority, blanks last. A `priority` that is among the `used` columns orders nothing.
 fn rule_order(sheet: &Sheet, used: &[usize]) -> Result<Vec<u32>> {
     let mut order: Vec<u32> = (0..sheet.columns[0].codes.len() as u32).collect();
+    // A row with nothing but a description is a heading. As a rule it would match every row, and give nulls.
+    let is_blank = |row: u32, column: usize| sheet.columns[column].cells[sheet.columns[column].codes[row as usize] as usize].is_empty();
+    if let Some(description) = sheet.find("description").filter(|column| !used.contains(column)) {
+        order.retain(|&row| is_blank(row, description) || !used.iter().all(|&column| is_blank(row, column)));
+    }
     let Some(column) = sheet.find("priority").filter(|column| !used.contains(column)) else { return Ok(order) };
     let own = &sheet.columns[column];
     let priority = |(&code, row): (&u32, u32)| match own.cells[code as usize].as_str() {
