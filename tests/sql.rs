@@ -307,6 +307,23 @@ fn a_subquery_may_be_correlated() {
 }
 
 #[test]
+fn not_in_is_unknown_beside_a_null_wherever_it_stands() {
+    check(
+        &FLEET,
+        &[
+            ("select dock from docks where dock not in (select stops from rides) or dock = 1", "dock \n 1"),
+            ("select id from rides where stops not in (select dock from docks) or id = 1 order by 1", "id \n 1 \n 2"),
+            ("select dock from docks where 9 not in (select stops from rides)", "dock"),
+            ("select dock from docks where (dock in (select stops from rides)) is null order by 1", "dock \n 3 \n 5"),
+            (
+                "select dock from docks d where dock not in (select stops from rides r where r.dock = d.dock) order by 1",
+                "dock \n 1 \n 2 \n 3 \n 5",
+            ),
+        ],
+    );
+}
+
+#[test]
 fn arithmetic_and_sums_are_exact_wherever_they_run() {
     let rows = "id, n,                    price
                 1,  9223372036854775807,  0.10

@@ -19,6 +19,7 @@ mod rows;
 mod scan;
 mod stage;
 mod statement;
+mod subquery;
 mod syntax;
 
 use std::sync::Arc;

@@ -17,7 +17,7 @@ use hashbrown::HashMap;
 use super::handover::{self, Handover};
 use super::meter::Meter;
 use super::relation::provider;
-use super::{Reading, gauge, measure, operators, rows};
+use super::{Reading, gauge, measure, operators, rows, subquery};
 use crate::engine::Core;
 use crate::exec::Limits;
 use crate::expr::{Params, exact_cast};
@@ -76,6 +76,7 @@ impl<'a> Stages<'a> {
                 self.outermost(ReplaceDistinctWithAggregate::new().rewrite(on, &state)?.data)
             }
             LogicalPlan::Aggregate(grouping) => self.grouping(grouping),
+            LogicalPlan::Filter(filter) => Ok(subquery::with_unknowns(filter)?),
             other => Ok(other),
         }
     }
