@@ -324,6 +324,22 @@ fn not_in_is_unknown_beside_a_null_wherever_it_stands() {
 }
 
 #[test]
+fn the_shared_column_of_an_outer_join_comes_from_the_side_that_has_the_row() {
+    check(
+        &FLEET,
+        &[
+            ("select dock from rides right join docks using (dock) where id is null", "dock \n 5"),
+            (
+                "select dock, count(id) as n from rides full join docks using (dock) where dock > 3 group by dock order by 1",
+                "dock, n \n 4, 1 \n 5, 0",
+            ),
+            ("select dock from (select * from docks z left join rides a using (dock)) t where id is null", "dock \n 5"),
+            ("select dock from rides natural full join docks", "error: query ON"),
+        ],
+    );
+}
+
+#[test]
 fn arithmetic_and_sums_are_exact_wherever_they_run() {
     let rows = "id, n,                    price
                 1,  9223372036854775807,  0.10

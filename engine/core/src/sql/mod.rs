@@ -21,6 +21,7 @@ mod stage;
 mod statement;
 mod subquery;
 mod syntax;
+mod using;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;

@@ -36,6 +36,9 @@ impl Syntax {
         };
         let ast::Statement::Query(mut query) = statement else { return Err(writes()) };
         let _ = VisitMut::visit(&mut query, &mut MeasureOwners);
+        if let ControlFlow::Break(error) = VisitMut::visit(&mut query, &mut Repairs) {
+            return Err(*error);
+        }
         Ok(Self { query, explain, spellings })
     }
 
@@ -81,6 +84,17 @@ pub(crate) fn tables_in(text: &str) -> Result<Vec<String>> {
         _ => table.table().into(),
     };
     Ok(tables.into_iter().map(name).collect())
+}
+
+/// Rewrites or refuses what DataFusion would answer wrongly.
+struct Repairs;
+
+impl VisitorMut for Repairs {
+    type Break = Box<Error>;
+
+    fn post_visit_select(&mut self, select: &mut Select) -> ControlFlow<Box<Error>> {
+        super::using::merge_keys(select).map_or_else(|error| ControlFlow::Break(error.into()), ControlFlow::Continue)
+    }
 }
 
 /// Turns `measure(name)` into `measure('cube.name')`, since two cubes may have a measure of one name.
