@@ -340,6 +340,17 @@ fn the_shared_column_of_an_outer_join_comes_from_the_side_that_has_the_row() {
 }
 
 #[test]
+fn set_operations_that_would_miscount_repeats_are_refused() {
+    check(
+        &FLEET,
+        &[
+            ("select dock from rides except all select dock from docks", "error: query EXCEPT ALL"),
+            ("select 1 union (select distinct dock from rides intersect all select 1)", "error: query INTERSECT ALL"),
+        ],
+    );
+}
+
+#[test]
 fn arithmetic_and_sums_are_exact_wherever_they_run() {
     let rows = "id, n,                    price
                 1,  9223372036854775807,  0.10

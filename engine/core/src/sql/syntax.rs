@@ -92,6 +92,20 @@ struct Repairs;
 impl VisitorMut for Repairs {
     type Break = Box<Error>;
 
+    fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Box<Error>> {
+        let mut pending = vec![&*query.body];
+        while let Some(body) = pending.pop() {
+            let ast::SetExpr::SetOperation { left, op, set_quantifier, right } = body else { continue };
+            if *op != ast::SetOperator::Union && *set_quantifier == ast::SetQuantifier::All {
+                let refusal =
+                    format!("`{op} ALL` is not supported; drop `ALL`, or number the repeats with `row_number()`");
+                return ControlFlow::Break(Error::Query(refusal).into());
+            }
+            pending.extend([&**left, &**right]);
+        }
+        ControlFlow::Continue(())
+    }
+
     fn post_visit_select(&mut self, select: &mut Select) -> ControlFlow<Box<Error>> {
         super::using::merge_keys(select).map_or_else(|error| ControlFlow::Break(error.into()), ControlFlow::Continue)
     }
