@@ -351,6 +351,27 @@ fn set_operations_that_would_miscount_repeats_are_refused() {
 }
 
 #[test]
+fn a_window_or_an_offset_for_each_outer_row_is_refused() {
+    check(
+        &FLEET,
+        &[
+            (
+                "select n from docks d, lateral (select rank() over (order by id) as n from rides r where r.dock = d.dock) t",
+                "error: query correlated",
+            ),
+            (
+                "select 1 from docks d where exists (select 1 from rides r where r.dock = d.dock limit 1 offset 1)",
+                "error: query correlated",
+            ),
+            (
+                "select rank() over (order by dock) as n from docks d where not exists (select 1 from rides r where r.dock = d.dock)",
+                "n \n 1",
+            ),
+        ],
+    );
+}
+
+#[test]
 fn arithmetic_and_sums_are_exact_wherever_they_run() {
     let rows = "id, n,                    price
                 1,  9223372036854775807,  0.10

@@ -76,6 +76,11 @@ impl<'a> Stages<'a> {
                 self.outermost(ReplaceDistinctWithAggregate::new().rewrite(on, &state)?.data)
             }
             LogicalPlan::Aggregate(grouping) => self.grouping(grouping),
+            step if subquery::spans_rows(&step) && is_dependent(&step) && !step.all_out_ref_exprs().is_empty() => {
+                let refusal =
+                    "a correlated subquery can't hold a window function or OFFSET; use a join and PARTITION BY";
+                Err(Error::Query(refusal.into()))
+            }
             LogicalPlan::Filter(filter) => Ok(subquery::with_unknowns(filter)?),
             other => Ok(other),
         }

@@ -6,12 +6,20 @@ use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{Column, ScalarValue};
 use datafusion::error::Result;
 use datafusion::logical_expr::expr::InSubquery;
-use datafusion::logical_expr::{Case, Expr, Filter, LogicalPlan, LogicalPlanBuilder, Operator, exists, lit};
+use datafusion::logical_expr::{Case, Expr, Filter, LogicalPlan, LogicalPlanBuilder, Operator, SkipType, exists, lit};
 
 use crate::Error;
 
 /// A subquery is copied for its nulls, so nesting would triple a plan again and again.
 const MAX_COPIED_STEPS: usize = 2_000;
+
+/// Whether a step would see the rows of every outer row at once, were the condition beneath it made a join's.
+pub(super) fn spans_rows(step: &LogicalPlan) -> bool {
+    match step {
+        LogicalPlan::Limit(limit) => !matches!(limit.get_skip_type(), Ok(SkipType::Literal(0))),
+        other => matches!(other, LogicalPlan::Window(_)),
+    }
+}
 
 /// Makes `IN (subquery)` null where SQL says so, unless the filter keeps the same rows if it is false there.
 pub(super) fn with_unknowns(filter: Filter) -> Result<LogicalPlan> {
