@@ -372,6 +372,17 @@ fn a_window_or_an_offset_for_each_outer_row_is_refused() {
 }
 
 #[test]
+fn a_subtotal_tells_two_names_of_one_column_apart() {
+    check(
+        &FLEET,
+        &[(
+            "select a, b from (select city as a, city as b from cubes.rides where id = 1) t group by rollup(a, b) order by 1, 2",
+            "a, b \n Oslo, Oslo \n Oslo, null \n null, null",
+        )],
+    );
+}
+
+#[test]
 fn arithmetic_and_sums_are_exact_wherever_they_run() {
     let rows = "id, n,                    price
                 1,  9223372036854775807,  0.10

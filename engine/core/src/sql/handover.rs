@@ -168,6 +168,11 @@ impl Handover {
         let written = grouping_set_to_exprlist(&grouping.group_expr)?;
         let key = |expr: &&Expr| facts.attribute(facts.inline(expr)?.try_as_col()?);
         let Some(keys) = written.iter().map(key).collect::<Option<Vec<_>>>() else { return Ok(None) };
+        // A set may have one of two keys that stand for the same column, and the kernel can't tell them apart.
+        let has_sets = matches!(grouping.group_expr[..], [Expr::GroupingSet(_)]);
+        if has_sets && keys.iter().enumerate().any(|(at, key)| keys[..at].contains(key)) {
+            return Ok(None);
+        }
 
         let values = grouping.schema.fields().iter().skip(grouping.group_expr_len()?).zip(&grouping.aggr_expr);
         let asked = values.map(|(field, expr)| facts.asked(expr, field.data_type()));
