@@ -383,6 +383,26 @@ fn a_subtotal_tells_two_names_of_one_column_apart() {
 }
 
 #[test]
+fn timestamps_may_stand_in_values_and_in_a_recursion_and_null_in_a_limit() {
+    check(
+        &FLEET,
+        &[
+            (
+                "select extract(day from t) as d from (values (timestamp '2026-01-02'), (null)) v(t) order by 1",
+                "d \n 2 \n null",
+            ),
+            (
+                "with recursive days as (select timestamp '2026-01-01' as t
+                 union all select t + interval '1 day' from days where t < '2026-01-04')
+                 select count(*) as n from days",
+                "n \n 4",
+            ),
+            ("select id from rides where id < 3 order by id limit null", "id \n 1 \n 2"),
+        ],
+    );
+}
+
+#[test]
 fn arithmetic_and_sums_are_exact_wherever_they_run() {
     let rows = "id, n,                    price
                 1,  9223372036854775807,  0.10

@@ -7,7 +7,9 @@ use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::error::Result as DataFusionResult;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::{merge_schema, split_binary, split_conjunction};
-use datafusion::logical_expr::{Aggregate, Expr, ExprSchemable, Filter, GroupingSet, LogicalPlan, Operator, lit};
+use datafusion::logical_expr::{
+    Aggregate, Expr, ExprSchemable, Filter, GroupingSet, LogicalPlan, LogicalPlanBuilder, Operator, lit,
+};
 use datafusion::optimizer::AnalyzerRule;
 use datafusion::optimizer::analyzer::resolve_grouping_function::ResolveGroupingFunction;
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
@@ -100,7 +102,15 @@ fn type_step(step: LogicalPlan, clock: &Simplifier, literals: &[ScalarValue]) ->
         }
         other => other.map_expressions(|expr| named(expr).map(Transformed::yes))?.data,
     };
-    TypeCoercionRewriter::new(&schema).coerce_plan(step)?.recompute_schema()
+    match TypeCoercionRewriter::new(&schema).coerce_plan(step)? {
+        // It keeps the types that it first saw, and its timestamps are now in microseconds.
+        LogicalPlan::Values(rows) if rows.schema.fields().iter().any(|it| it.data_type().is_temporal()) => {
+            LogicalPlanBuilder::values(rows.values)?.build()
+        }
+        // Its numbers may just have been given casts, and must be literals.
+        limit @ LogicalPlan::Limit(_) => Ok(limit.map_expressions(|expr| named(expr).map(Transformed::yes))?.data),
+        other => other.recompute_schema(),
+    }
 }
 
 fn typed(expr: Expr, simplifier: &Simplifier, literals: &[ScalarValue]) -> DataFusionResult<Expr> {
