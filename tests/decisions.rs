@@ -98,6 +98,15 @@ fn no_value_is_rounded_on_its_way_in_or_out_but_to_a_decimal() {
 }
 
 #[test]
+fn half_a_cent_rounds_away_from_zero() {
+    let fee = open(table("decimal(8,2)", "decimal(8,2)", HitPolicy::First, &[["-", "x * 0.15"]])).unwrap();
+    let cents = |digits| Value::Decimal { digits, scale: 2 };
+    for (price, rounded) in [(670, 101), (-670, -101), (669, 100), (10, 2)] {
+        assert_eq!(fee.decide_row(&[cents(price)]).unwrap().outputs, [[cents(rounded)]]);
+    }
+}
+
+#[test]
 fn a_batch_may_have_other_columns_and_other_forms_of_the_types() {
     let table = DecisionTable::new("t").with_input("zone", ColumnType::Text).with_input("kg", ColumnType::Float);
     let table = table.with_output("band", ColumnType::Text).with_hit(HitPolicy::First);

@@ -1,7 +1,9 @@
 //! A cell that is SQL over the inputs.
 
-use arrow::array::{ArrayRef, new_null_array};
-use arrow::datatypes::{DataType, FieldRef, Fields};
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray, new_null_array};
+use arrow::datatypes::{DataType, FieldRef, Fields, Float64Type};
 
 use super::{Decision, Rows};
 use crate::expr::{Params, Scalar, Scope, exact_cast};
@@ -27,12 +29,23 @@ impl Formula {
         formula.evaluate(&nulls, &[0]).map(|_| formula)
     }
 
-    /// Its value in some of the rows. A decimal is rounded to its scale, as a cast would; nothing else loses a digit.
+    /// Its value in some of the rows. A decimal is rounded to its scale; nothing else loses a digit.
     pub fn evaluate(&self, rows: &Rows, some: &[u32]) -> Result<ArrayRef> {
         let inputs = self.scalar.inputs.iter().map(|&input| rows.0[input].take(some)).collect::<Result<_>>()?;
         let values = self.scalar.evaluate(inputs, some.len())?;
-        if self.gives.is_decimal() { exact_cast(values, &self.gives) } else { source::exactly(values, &self.gives) }
+        match self.gives {
+            DataType::Decimal128(_, scale) => exact_cast(past_halves(values, scale), &self.gives),
+            _ => source::exactly(values, &self.gives),
+        }
     }
+}
+
+/// Moves floats a few steps from zero, so that one that falls just short of a half rounds as the half would. `6.70 *
+/// 0.15` is such a float. Large ones stay, since their steps could reach the last place of `scale`.
+fn past_halves(values: ArrayRef, scale: i8) -> ArrayRef {
+    let Some(floats) = values.as_primitive_opt::<Float64Type>() else { return values };
+    let large = 10_f64.powi(12 - i32::from(scale));
+    Arc::new(floats.unary::<_, Float64Type>(|it| if it.abs() < large { it * (1.0 + 4.0 * f64::EPSILON) } else { it }))
 }
 
 /// Whether values of one type can mean the same in another.
