@@ -74,6 +74,8 @@ fn a_bad_cell_is_named_with_its_rule_column_and_text() {
         ("int", &deep[..], "", "128"),
         ("text", "=> a", "", "double quotes"),
         ("text", "\"open", "", "never closed"),
+        ("float", "< 1,5", "", "with a point"),
+        ("int", ">=-2,50", "", "with a point"),
         ("date", "2030-02-30", "", "2030-02-30"),
         ("date", "? < now()", "", "now"),
         ("int", "", "2030-02-30", "2030-02-30"),

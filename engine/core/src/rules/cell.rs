@@ -241,14 +241,22 @@ impl<'a> Parser<'a> {
         Ok(Place { at: if is_exact { floor.within(self.column_type) } else { past.clone() }, past })
     }
 
-    /// Takes a comma, unless it may mark thousands.
+    /// Takes a comma, unless it may mark thousands, or the decimals of a number that is compared.
     fn comma(&mut self) -> Result<bool> {
         let before = &self.cell[..self.cell.len() - self.rest.len()];
         let Some(after) = self.rest.strip_prefix(',') else { return Ok(self.eat(",")) };
         let whole = before.bytes().rev().take_while(u8::is_ascii_digit).count();
-        let starts_number = !before[..before.len() - whole].ends_with(|it: char| it == '.' || it.is_alphabetic());
-        if (1..=3).contains(&whole) && starts_number && after.bytes().take_while(u8::is_ascii_digit).count() == 3 {
+        let (lead, digits_after) =
+            (&before[..before.len() - whole], after.bytes().take_while(u8::is_ascii_digit).count());
+        let starts_number = !lead.ends_with(|it: char| it == '.' || it.is_alphabetic());
+        if (1..=3).contains(&whole) && starts_number && digits_after == 3 {
             return refuse("this may be one number or two; leave the comma out, or put a space after it");
+        }
+        let lead = lead.trim_end_matches(['-', '+']).trim_end();
+        if whole > 0 && digits_after > 0 && OPERATORS.iter().any(|&(sign, _)| lead.ends_with(sign)) {
+            return refuse(
+                "this may be one number or two; write decimals with a point, or put a space after the comma",
+            );
         }
         Ok(self.eat(","))
     }
