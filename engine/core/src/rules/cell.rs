@@ -79,6 +79,15 @@ pub(super) fn parse(cell: &str, column_type: ColumnType) -> Result<Set> {
     }
 }
 
+/// Whether a bare word looks meant as syntax, or as syntax that an editor has restyled. As text it would match nothing.
+fn is_mistyped(word: &str) -> bool {
+    word.starts_with(['=', '<', '>', '“', '”', '„'])
+        || (word.starts_with(['\'', '‘']) && word.ends_with(['\'', '’']))
+        || (word.starts_with('[') && !word.contains(']'))
+        || word.contains('\n')
+        || matches!(word, "–" | "—" | "−")
+}
+
 fn refuse<T>(cause: impl Into<String>) -> Result<T> {
     Err(Error::Rules(cause.into()))
 }
@@ -197,8 +206,8 @@ impl<'a> Parser<'a> {
         self.rest = rest;
         match word.trim() {
             "" => refuse("a value is missing"),
-            word if open > 0 || word.starts_with(['=', '<', '>']) => {
-                refuse(format!("`{}` is no value; if it is text, put it in double quotes", excerpt(word)))
+            word if open > 0 || is_mistyped(word) => {
+                refuse(format!("`{}` is no value; if it is text, put it in straight double quotes", excerpt(word)))
             }
             word => Ok(Word::Bare(word)),
         }
