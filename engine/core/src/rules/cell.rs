@@ -162,7 +162,9 @@ impl<'a> Parser<'a> {
         let includes_start = self.rest.starts_with('[');
         self.rest = &self.rest[1..];
         let Ok(start) = self.word(&["..", "]", ")"]) else { return malformed() };
-        let Some(Ok(end)) = self.eat("..").then(|| self.word(&["]", ")"])) else { return malformed() };
+        // `[0...5]` would end at a half.
+        let has_two_dots = self.eat("..") && !self.rest.starts_with('.');
+        let Some(Ok(end)) = has_two_dots.then(|| self.word(&["]", ")"])) else { return malformed() };
         let includes_end = self.eat("]");
         if !includes_end && !self.eat(")") {
             return malformed();
