@@ -94,6 +94,12 @@ fn a_bad_cell_is_named_with_its_rule_column_and_text() {
 }
 
 #[test]
+fn a_date_among_numbers_is_no_subtraction() {
+    let error = open(table("int", "float", HitPolicy::First, &[["-", "2030 - 5"], ["-", "2030-05-01"]])).unwrap_err();
+    assert_error(&error, "rules", &["rule 2", "2030-05-01", "float"]);
+}
+
+#[test]
 fn no_value_is_rounded_on_its_way_in_or_out_but_to_a_decimal() {
     let halves = open(table("int", "int", HitPolicy::First, &[["< 0", "x / 2"], ["-", "x / 2"]])).unwrap();
     assert_eq!(halves.decide_row(&[4.0.into()]).unwrap().outputs, [[2.into()]]);

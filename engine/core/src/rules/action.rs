@@ -108,7 +108,9 @@ fn literal(cell: &str, column_type: ColumnType, table: &DecisionTable, sheet: &S
     }
     if data_type.is_numeric() {
         let read = || sheet.refuse_doubtful_number(cell, false).and_then(|()| source::value_of(cell, column_type));
-        return cell.parse::<f64>().is_ok().then(read);
+        // A spreadsheet may turn `1.5` into the first of May, which is no subtraction.
+        let is_date = || cell.find('-') == Some(4) && source::value_of(cell, ColumnType::Date).is_ok();
+        return (cell.parse::<f64>().is_ok() || is_date()).then(read);
     }
     let value = source::value_of(cell, column_type);
     // A date that doesn't exist is no subtraction.
