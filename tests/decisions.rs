@@ -82,6 +82,7 @@ fn a_bad_cell_is_named_with_its_rule_column_and_text() {
         ("text", "[Porto, Faro]", "", "straight double quotes"),
         ("text", "–", "", "straight double quotes"),
         ("float", "[0...5]", "", "[1..10)"),
+        ("date", "< 01/02/2030", "", "write it as in 2027-01-31"),
         ("date", "2030-02-30", "", "2030-02-30"),
         ("date", "? < now()", "", "now"),
         ("int", "", "2030-02-30", "2030-02-30"),

@@ -128,7 +128,11 @@ impl Sheet {
         let Column { name, cells, codes } = &self.columns[column];
         let cell = crate::names::excerpt(&cells[codes[row as usize] as usize]);
         let error = match error {
-            Error::Query(cause) | Error::Data(cause) => Error::Rules(cause),
+            // Rules have none of a table's settings.
+            Error::Query(cause) | Error::Data(cause) => Error::Rules(match cause.split_once("; set `day_first`") {
+                Some((fault, _)) => format!("{fault}; write it as in 2027-01-31"),
+                None => cause.clone(),
+            }),
             other => other,
         };
         error.within(format_args!("{}, rule {}, column `{name}`, cell `{cell}`", self.place, row + 1))
