@@ -40,3 +40,4 @@ pub use predicate::{Predicate, ValueSet};
 pub use rank::{Ranked, rank, rank_tuples, sorted_order};
 pub use removed::Removed;
 pub use scan::{Part, Scan};
+pub use simd::dispatch as vectorised;

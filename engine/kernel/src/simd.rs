@@ -9,7 +9,8 @@ macro_rules! vectorised {
 
 pub(crate) use vectorised;
 
+/// The same for a closure, which must be marked `#[inline(always)]`.
 #[multiversion::multiversion(targets("x86_64+avx2+bmi1+bmi2+fma+lzcnt+popcnt"))]
-pub(crate) fn dispatch<R, F: FnOnce() -> R>(code: F) -> R {
+pub fn dispatch<R, F: FnOnce() -> R>(code: F) -> R {
     code()
 }

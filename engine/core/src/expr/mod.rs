@@ -32,4 +32,4 @@ pub(crate) use plan::{
 };
 pub(crate) use portable::Portable;
 pub(crate) use scalar::{Scalar, exact_cast, guarded};
-pub(crate) use simplify::has_more_nodes;
+pub(crate) use simplify::{coarser, has_more_nodes};

@@ -11,7 +11,7 @@ use datafusion::error::Result;
 use datafusion::functions::core::coalesce::CoalesceFunc;
 use datafusion::functions::core::nvl::NVLFunc;
 use datafusion::logical_expr::expr::ScalarFunction;
-use datafusion::logical_expr::simplify::{ExprSimplifyResult, SimplifyContext};
+use datafusion::logical_expr::simplify::{ExprSimplifyResult, SimplifyContext, SimplifyContextBuilder};
 use datafusion::logical_expr::{Between, Cast, Expr, ExprSchemable, Operator, TryCast, Volatility, cast, lit};
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 use datafusion::physical_expr::create_physical_expr;
@@ -35,15 +35,17 @@ pub(super) struct Simplifier {
 
 impl Simplifier {
     pub fn new(schema: &DFSchemaRef) -> Self {
-        let context = SimplifyContext::builder().with_schema(schema.clone()).with_config_options(OPTIONS.clone());
-        Self { schema: schema.clone(), context: context.with_current_time().build() }
+        Self::at(schema, SimplifyContextBuilder::with_current_time)
     }
 
     /// One for other columns, at the same moment.
     pub fn over(&self, schema: &DFSchemaRef) -> Self {
+        Self::at(schema, |context| context.with_query_execution_start_time(self.context.query_execution_start_time()))
+    }
+
+    fn at(schema: &DFSchemaRef, moment: impl FnOnce(SimplifyContextBuilder) -> SimplifyContextBuilder) -> Self {
         let context = SimplifyContext::builder().with_schema(schema.clone()).with_config_options(OPTIONS.clone());
-        let moment = self.context.query_execution_start_time();
-        Self { schema: schema.clone(), context: context.with_query_execution_start_time(moment).build() }
+        Self { schema: schema.clone(), context: moment(context).build() }
     }
 
     /// Finishes one node, whose children are done. An aggregate is left for its own compiler.
@@ -178,7 +180,8 @@ fn coarsen_cast(expr: Expr) -> Transformed<Expr> {
     }
 }
 
-fn coarser(data_type: &DataType) -> Option<DataType> {
+/// The type in microseconds, if it is a timestamp in nanoseconds.
+pub(crate) fn coarser(data_type: &DataType) -> Option<DataType> {
     let DataType::Timestamp(TimeUnit::Nanosecond, zone) = data_type else { return None };
     Some(DataType::Timestamp(TimeUnit::Microsecond, zone.clone()))
 }

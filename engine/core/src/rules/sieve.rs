@@ -5,7 +5,10 @@
 //! overlap. A tree would follow every branch that an "anything" cell or a wide range keeps open. The price is memory by
 //! the square of the rules, so large tables are left to the tree.
 
+use std::hint::select_unpredictable;
+
 use arrow::array::{Array, AsArray};
+use ashlar_kernel::vectorised;
 use hashbrown::HashMap;
 
 use super::condition::Conditions;
@@ -67,21 +70,21 @@ impl Sieve {
 
     /// Each row's first match, or the number of rules if it has none; and whether any row has more than one.
     pub fn firsts(&self, rows: &Rows) -> Result<(Vec<u32>, bool)> {
-        let mut several = false;
-        let first_of = |classes: &[u32]| {
-            let mut first = self.rules;
-            self.sift(classes, |base, Line(words)| {
-                let filled = (0..WORDS).fold(0_u32, |filled, at| filled | u32::from(words[at] != 0) << at);
-                if filled != 0 {
-                    let at = filled.trailing_zeros();
-                    let word = words[at as usize % WORDS];
-                    several |= (first != self.rules) | (filled & (filled - 1) != 0) | (word & (word - 1) != 0);
-                    first = first.min(base + 64 * at + word.trailing_zeros());
-                }
-            });
-            first
-        };
-        let firsts = self.classes(rows)?.chunks_exact(self.layers.len()).map(first_of).collect();
+        let classes = self.classes(rows)?;
+        let (mut firsts, mut several) = (vec![self.rules; rows.len()], false);
+        vectorised(#[inline(always)] || {
+            for (first, classes) in firsts.iter_mut().zip(classes.chunks_exact(self.layers.len())) {
+                // Which lines hold a match is a toss-up, so nothing here branches on it.
+                self.sift(classes, #[inline(always)] |base, Line(words)| {
+                    let filled = (0..WORDS).fold(0_u32, |filled, at| filled | u32::from(words[at] != 0) << at);
+                    let at = filled.trailing_zeros() % WORDS as u32;
+                    let word = words[at as usize];
+                    several |= (filled != 0) & (*first != self.rules);
+                    several |= (filled & filled.wrapping_sub(1) != 0) | (word & word.wrapping_sub(1) != 0);
+                    *first = (*first).min(select_unpredictable(filled != 0, base + 64 * at + word.trailing_zeros(), u32::MAX));
+                });
+            }
+        });
         Ok((firsts, several))
     }
 
@@ -131,7 +134,11 @@ impl Sieve {
     #[inline(always)]
     fn sift(&self, classes: &[u32], mut found: impl FnMut(u32, Line)) {
         let layers = || self.layers.iter().zip(classes.iter().map(|&class| class as usize));
-        let mut summary = layers().fold(u32::MAX, |summary, (layer, class)| summary & layer.summaries[class]);
+        // Up to two lines, reading both costs less than a loop whose length varies.
+        let mut summary = match self.layers[0].width {
+            width @ ..=2 => (1 << width) - 1,
+            _ => layers().fold(u32::MAX, |summary, (layer, class)| summary & layer.summaries[class]),
+        };
         while summary != 0 {
             let (line, mut passed) = (summary.trailing_zeros() as usize, [u64::MAX; WORDS]);
             for (layer, class) in layers() {
@@ -221,7 +228,7 @@ fn search(starts: &[i64], values: &[i64]) -> Vec<u32> {
         while len > 1 {
             let half = len / 2;
             for (at, wanted) in found.iter_mut().zip(wanted) {
-                *at = std::hint::select_unpredictable(starts[*at + half] <= wanted, *at + half, *at);
+                *at = select_unpredictable(starts[*at + half] <= wanted, *at + half, *at);
             }
             len -= half;
         }

@@ -134,7 +134,7 @@ fn complete(statement: Statement, stages: &mut Stages, reading: &Arc<Reading>) -
     let batches = match stages.is_dry {
         true => Vec::new(),
         false => {
-            finish::rows_of(&rest, None, &reading.budget)?.map_or_else(|| operators::collect(rest, reading), Ok)?
+            finish::rows_of(rest, reading)?
         }
     };
     let batch = finish::united(&batches, &schema, &reading.budget)?;

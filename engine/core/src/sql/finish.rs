@@ -2,6 +2,8 @@
 //!
 //! Most do. Planning operators for them would take longer than a small query, and would spell out every text.
 
+use std::sync::Arc;
+
 use arrow::array::{ArrayRef, AsArray, RecordBatch};
 use arrow::compute::{SortColumn, SortOptions, filter_record_batch, lexsort_to_indices, take_record_batch};
 use ashlar_kernel::{Budget, PAGE_ROWS};
@@ -10,20 +12,32 @@ use datafusion::logical_expr::{Expr, FetchType, LogicalPlan, SkipType, SortExpr}
 
 use super::relation::provider;
 use super::rows::{self, Rows};
+use super::{Reading, operators};
 use crate::Result;
 use crate::expr::Scalar;
+use crate::store::is_about_rows;
 
-/// The rows of `plan`, of which only the first `wanted` need be there. `None` if it takes DataFusion's operators.
-pub(super) fn rows_of(plan: &LogicalPlan, wanted: Option<usize>, budget: &Budget) -> Result<Option<Vec<RecordBatch>>> {
+/// The rows of what is left of a statement. Their types are the plan's, or forms of those.
+pub(super) fn rows_of(plan: LogicalPlan, reading: &Arc<Reading>) -> Result<Vec<RecordBatch>> {
+    match directly(&plan, None, &reading.budget) {
+        Ok(Some(batches)) => Ok(batches),
+        Err(error) if !is_about_rows(&error) => Err(error),
+        // The optimiser may find that the part that failed isn't needed.
+        _ => operators::collect(plan, reading),
+    }
+}
+
+/// The same, of which only the first `wanted` need be there. `None` if it takes DataFusion's operators.
+fn directly(plan: &LogicalPlan, wanted: Option<usize>, budget: &Budget) -> Result<Option<Vec<RecordBatch>>> {
     let each = |input, step: &dyn Fn(&RecordBatch) -> Result<RecordBatch>, wanted| {
-        let batches = rows_of(input, wanted, budget)?;
+        let batches = directly(input, wanted, budget)?;
         budget.check()?;
         batches.map(|batches| batches.iter().map(step).collect()).transpose()
     };
     match plan {
-        LogicalPlan::TableScan(scan) => Ok(provider::<Rows>(scan).map(|rows| rows.batches.clone())),
+        LogicalPlan::TableScan(scan) if scan.projection.is_none() => Ok(provider::<Rows>(scan).map(|rows| rows.batches.clone())),
         _ if has_subquery(plan) => Ok(None),
-        LogicalPlan::SubqueryAlias(alias) => rows_of(&alias.input, wanted, budget),
+        LogicalPlan::SubqueryAlias(alias) => directly(&alias.input, wanted, budget),
         LogicalPlan::Projection(step) => {
             let project = |batch: &RecordBatch| {
                 let columns = step.expr.iter().map(|it| evaluate(it, &step.input, batch)).collect::<Result<_>>()?;
@@ -42,7 +56,7 @@ pub(super) fn rows_of(plan: &LogicalPlan, wanted: Option<usize>, budget: &Budget
             else {
                 return Ok(None);
             };
-            let Some(batches) = rows_of(&step.input, fetch.map(|it| it.saturating_add(skip)), budget)? else {
+            let Some(batches) = directly(&step.input, fetch.map(|it| it.saturating_add(skip)), budget)? else {
                 return Ok(None);
             };
             let cut = |(skip, fetch): &mut (usize, usize), batch: RecordBatch| {
@@ -54,7 +68,7 @@ pub(super) fn rows_of(plan: &LogicalPlan, wanted: Option<usize>, budget: &Budget
             Ok(Some(batches.into_iter().scan((skip, fetch.unwrap_or(usize::MAX)), cut).collect()))
         }
         LogicalPlan::Sort(step) if step.fetch.is_none() => {
-            let Some(batches) = rows_of(&step.input, None, budget)? else { return Ok(None) };
+            let Some(batches) = directly(&step.input, None, budget)? else { return Ok(None) };
             // A sort can't be stopped, so it is done here only if it is short, or just a selection of the best.
             let is_selection = wanted.is_some_and(|wanted| wanted <= PAGE_ROWS);
             if !is_selection && batches.iter().map(RecordBatch::num_rows).sum::<usize>() > PAGE_ROWS {
@@ -81,7 +95,7 @@ pub(super) fn united(
     if let [only] = batches {
         return Ok(only.clone());
     }
-    let _copy = budget.reserve(2 * batches.iter().map(super::operators::bytes).sum::<usize>())?;
+    let _copy = budget.reserve(2 * batches.iter().map(operators::bytes).sum::<usize>())?;
     let cast = batches.iter().map(|it| rows::batch(schema.clone(), it.columns().to_vec(), it.num_rows()));
     Ok(arrow::compute::concat_batches(schema, &cast.collect::<Result<Vec<_>>>()?)?)
 }

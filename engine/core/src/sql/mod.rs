@@ -5,7 +5,6 @@
 //! A grouping runs on the kernel if it can, and otherwise on DataFusion's operators, as the rest does.
 
 mod api;
-mod direct;
 mod finish;
 mod gauge;
 mod handover;
@@ -82,10 +81,7 @@ pub(crate) fn run(
         let rest = stage::Stages::new(core, &reading, &limits, &Params::NONE).run(plan)?;
         let schema = operators::normal_schema(rest.schema());
         let normal = |batch: RecordBatch| rows::batch(schema.clone(), batch.columns().to_vec(), batch.num_rows());
-        match direct::evaluate(&rest) {
-            Some(batches) => batches.into_iter().map(normal).collect(),
-            None => operators::collect(rest, &reading),
-        }
+        finish::rows_of(rest, &reading)?.into_iter().map(normal).collect()
     });
     outcome.map_err(|error| limits.blame(error, budget, core))
 }

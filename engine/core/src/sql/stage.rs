@@ -54,6 +54,7 @@ impl<'a> Stages<'a> {
     /// `UNION`, `INTERSECT` and `EXCEPT` drop repeated rows with a step that nobody wrote, and that doesn't count.
     fn step(&mut self, plan: LogicalPlan, is_implied: bool) -> Result<LogicalPlan> {
         self.reading.budget.check()?;
+        subquery::refuse_empty_groups(&plan)?;
         let is_union =
             matches!(&plan, LogicalPlan::Distinct(Distinct::All(it)) if matches!(**it, LogicalPlan::Union(_)));
         let mut implies = match &plan {

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field, Schema, SchemaRef, TimeUnit};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::catalog::TableFunctionArgs;
 use datafusion::catalog::cte_worktable::CteWorkTable;
 use datafusion::common::config::ConfigOptions;
@@ -182,12 +182,8 @@ impl ContextProvider for Planner<'_> {
 
     fn create_cte_work_table(&self, name: &str, schema: SchemaRef) -> DataFusionResult<Arc<dyn TableSource>> {
         // The first round's timestamps will be in microseconds once it is typed.
-        let fields = schema.fields().iter().map(|field| match field.data_type() {
-            DataType::Timestamp(TimeUnit::Nanosecond, zone) => {
-                Field::clone(field).with_data_type(DataType::Timestamp(TimeUnit::Microsecond, zone.clone()))
-            }
-            _ => Field::clone(field),
-        });
+        let typed = |field: &Field| expr::coarser(field.data_type()).unwrap_or_else(|| field.data_type().clone());
+        let fields = schema.fields().iter().map(|field| Field::clone(field).with_data_type(typed(field)));
         let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
         Ok(provider_as_source(Arc::new(CteWorkTable::new(name, schema))))
     }
