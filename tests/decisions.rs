@@ -166,6 +166,12 @@ fn rules_are_read_as_spreadsheets_save_them() {
 }
 
 #[test]
+fn a_row_with_only_a_description_is_a_heading_and_no_rule() {
+    let text = "description,zone,kg,band\nAbroad,,,\n,moon,-,a\nAt home,,,\n,home,-,b";
+    assert_eq!(matches_in("t.csv", text.as_bytes(), "").unwrap().len(), 1);
+}
+
+#[test]
 fn a_merged_cell_repeats_its_value_but_not_in_a_title() {
     let rows: &[&[&str]] = &[
         &["", "Tariff"],

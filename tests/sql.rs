@@ -307,6 +307,21 @@ fn a_subquery_may_be_correlated() {
 }
 
 #[test]
+fn a_correlated_total_whose_empty_group_would_be_lost_is_refused() {
+    let having = |total: &str| {
+        format!("select dock from docks d where exists (select count(*) from rides r where r.dock = d.dock {total}) order by 1")
+    };
+    check(
+        &FLEET,
+        &[
+            (having(""), "error: query correlated"),
+            (having("having count(*) = 0"), "error: query correlated"),
+            (having("having count(*) > 9"), "dock"),
+        ],
+    );
+}
+
+#[test]
 fn not_in_is_unknown_beside_a_null_wherever_it_stands() {
     check(
         &FLEET,
@@ -335,6 +350,7 @@ fn the_shared_column_of_an_outer_join_comes_from_the_side_that_has_the_row() {
             ),
             ("select dock from (select * from docks z left join rides a using (dock)) t where id is null", "dock \n 5"),
             ("select dock from rides natural full join docks", "error: query ON"),
+            ("select * from docks natural left join rides", "error: query ON"),
         ],
     );
 }
@@ -415,6 +431,7 @@ fn arithmetic_and_sums_are_exact_wherever_they_run() {
             ("select id / (id - 1) as q from facts order by id", "q \n null \n 2.0 \n 1.5"),
             ("select cast(3000000000.0 as int) as wide", "wide \n 3000000000"),
             ("select count(*) as n from facts where price = 0.1", "n \n 2"),
+            ("select count(*) as n from facts where price <= 0.09 + 0.01", "n \n 2"),
             ("select n + id from facts", "error: overflow"),
             ("select id from facts where n * 2 > 0", "error: overflow"),
             ("select sum(n) as s, sum(price) as p from facts", "s, p \n 9223372036854775807, 0.45"),
