@@ -208,6 +208,16 @@ fn a_stored_table_does_not_lose_its_rows_to_a_calculated_one() {
 }
 
 #[test]
+fn rows_committed_to_a_table_that_was_once_calculated_are_not_lost() {
+    let mut meters = Meters::new(PER_SITE, "");
+    meters.reopen(&format!("{TABLES}tables.t.types = {{ site = 'text', n = 'int' }}"));
+    meters.commit(json!([{"append": "t", "rows": [{"site": "c", "n": 1}]}]));
+    meters.session = None;
+    fs::write(meters.folder.path("model.toml"), model(PER_SITE, "")).unwrap();
+    assert_error(&refusal(meters.folder.builder().with_state(meters.folder.path("state"))), "model", &["calculated.t"]);
+}
+
+#[test]
 fn if_supported_takes_no_key_twice_however_long_it_was_away() {
     let mut meters = Meters::new(PER_SITE, "incremental = 'if_supported'");
     meters.commit(delete("id = 1"));

@@ -27,7 +27,7 @@ impl Draft<'_> {
         let (shape, calculated) =
             (Shape::of(&schema), self.core.jobs.of_table(table).filter(|job| job.is_calculated()));
         if let Some(job) = calculated.filter(|_| self.table(table).rows() > 0)
-            && job.cursor(&self.snapshot, self.budget)?.definition.is_none()
+            && !job.has_calculated_rows(&self.snapshot, self.budget)?
         {
             let cause = Error::Data("they were not calculated, and a refresh would replace them".into());
             return Err(misfit(&["calculated", schema.name()], cause));

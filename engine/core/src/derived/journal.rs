@@ -74,6 +74,12 @@ impl Job {
         Ok(self.entries(snapshot, CURSOR, 1, budget)?.pop().unwrap_or_default())
     }
 
+    /// Whether its table is just as a refresh left it, whatever the models since have made of that name.
+    pub fn has_calculated_rows(&self, snapshot: &Snapshot, budget: &Budget) -> Result<bool> {
+        let (cursor, extent) = (self.cursor(snapshot, budget)?, Extent::of(snapshot.table(self.table)));
+        Ok(cursor.definition.is_some() && cursor.written.first() == Some(&extent))
+    }
+
     /// Its latest runs, oldest first.
     pub fn history(&self, snapshot: &Snapshot, budget: &Budget) -> Result<Vec<RunRecord>> {
         self.entries(snapshot, RUN, KEPT_RUNS, budget)
