@@ -218,6 +218,16 @@ fn rows_committed_to_a_table_that_was_once_calculated_are_not_lost() {
 }
 
 #[test]
+fn an_analytic_that_takes_the_name_of_a_calculated_table_starts_afresh() {
+    let mut meters = Meters::new(PER_SITE, "every = '1h'");
+    meters.session().run_due().unwrap();
+    meters.reopen(&format!("{TABLES}recurring.t = {{ source = 'readings', sql = '{PER_SITE}', every = '1h' }}"));
+    assert!(lines(meters.session(), "select * from t").is_empty());
+    assert_eq!(meters.session().run_due().unwrap()[0].window.unwrap().start, None);
+    assert_eq!(lines(meters.session(), "select * from t"), ["a 5", "b 10"]);
+}
+
+#[test]
 fn if_supported_takes_no_key_twice_however_long_it_was_away() {
     let mut meters = Meters::new(PER_SITE, "incremental = 'if_supported'");
     meters.commit(delete("id = 1"));

@@ -24,19 +24,20 @@ impl Draft<'_> {
         let StoredTable { shape: before, next_id, files, parts } = stored;
         let schema = self.table(table).schema.clone();
         self.edit(table, |state| (state.parts, state.next_id, state.files) = (parts, next_id, files.clone()));
-        let (shape, calculated) =
-            (Shape::of(&schema), self.core.jobs.of_table(table).filter(|job| job.is_calculated()));
-        if let Some(job) = calculated.filter(|_| self.table(table).rows() > 0)
-            && !job.has_calculated_rows(&self.snapshot, self.budget)?
-        {
+        let (shape, job) = (Shape::of(&schema), self.core.jobs.of_table(table));
+        let is_calculated = job.is_some_and(|job| job.is_calculated());
+        let was_calculated = job.map_or(Ok(false), |job| job.has_calculated_rows(&self.snapshot, self.budget))?;
+        if is_calculated && !was_calculated && self.table(table).rows() > 0 {
             let cause = Error::Data("they were not calculated, and a refresh would replace them".into());
             return Err(misfit(&["calculated", schema.name()], cause));
         }
-        if shape == before {
+        // An analytic's first run takes every row, so it can't start with what a calculated table made of them.
+        let is_taken_over = was_calculated && !is_calculated && self.table(table).rows() > 0;
+        if shape == before && !is_taken_over {
             return Ok(());
         }
         self.is_commit = true;
-        if calculated.is_some() || table >= self.snapshot.tables.len() {
+        if is_calculated || is_taken_over || table >= self.snapshot.tables.len() {
             self.clear(table);
             return Ok(());
         }
@@ -49,7 +50,7 @@ impl Draft<'_> {
         }
         let (parts, name) = (self.table(table).parts.clone(), schema.name());
         self.edit(table, |state| state.parts.clear());
-        let section = if self.core.jobs.of_table(table).is_some() { "recurring" } else { "tables" };
+        let section = if job.is_some() { "recurring" } else { "tables" };
         for part in parts {
             let segment = self.refitted(&part, &before, &schema).map_err(|it| misfit(&[section, name], it))?;
             self.clashes(table, &schema, &segment, Clash::Refuse).map_err(|it| misfit(&[section, name, "key"], it))?;

@@ -69,14 +69,19 @@ impl Cursor {
 }
 
 impl Job {
-    /// The default one until a run has succeeded.
+    /// The default one until a run has succeeded. An analytic doesn't go on from a calculated table of its name.
     pub fn cursor(&self, snapshot: &Snapshot, budget: &Budget) -> Result<Cursor> {
+        let last = self.last_cursor(snapshot, budget)?;
+        Ok(if self.is_calculated() || last.definition.is_none() { last } else { Cursor::default() })
+    }
+
+    fn last_cursor(&self, snapshot: &Snapshot, budget: &Budget) -> Result<Cursor> {
         Ok(self.entries(snapshot, CURSOR, 1, budget)?.pop().unwrap_or_default())
     }
 
     /// Whether its table is just as a refresh left it, whatever the models since have made of that name.
     pub fn has_calculated_rows(&self, snapshot: &Snapshot, budget: &Budget) -> Result<bool> {
-        let (cursor, extent) = (self.cursor(snapshot, budget)?, Extent::of(snapshot.table(self.table)));
+        let (cursor, extent) = (self.last_cursor(snapshot, budget)?, Extent::of(snapshot.table(self.table)));
         Ok(cursor.definition.is_some() && cursor.written.first() == Some(&extent))
     }
 
