@@ -132,6 +132,19 @@ fn a_repair_reads_only_the_touched_groups_whatever_their_keys() {
 }
 
 #[test]
+fn a_key_need_not_work_on_rows_that_a_join_drops() {
+    let sql =
+        "select cast(r.site as int) as s, sum(n) as n from readings r join sites on r.site = sites.site group by 1";
+    let mut meters = Meters::new(sql, "");
+    meters.commit(json!([{"append": "sites", "rows": [{"site": "7"}]}]));
+    meters.commit(rows("append", &[(5, "7", 10, 16), (6, "7", 10, 32)]));
+    meters.session().refresh("t").unwrap();
+    meters.commit(delete("id = 5"));
+    meters.session().refresh("t").unwrap();
+    assert_eq!(lines(meters.session(), "select * from t"), ["7 32"]);
+}
+
+#[test]
 fn the_side_that_is_joined_by_its_key_is_the_one_looked_up() {
     for from in ["sites s join readings r using (site)", "sites s, readings r where r.site = s.site"] {
         let mut meters = Meters::new(&format!("select count(*) as n from {from}"), "");

@@ -19,7 +19,7 @@ use super::touched::{Trace, is_among};
 use crate::Result;
 use crate::derived::Work;
 use crate::expr::Language;
-use crate::store::{Snapshot, TableState, Tuples, unpaired};
+use crate::store::{Snapshot, TableState, Tuples, is_about_rows, unpaired};
 use crate::types::{column_type, normal_type, type_name};
 
 pub(crate) struct Grouping {
@@ -119,7 +119,11 @@ impl Grouping {
                 return Ok(None);
             }
             let others = unpaired(&fresh, &stale, self.keys)?;
-            redone = self.redo(&stale, work)?;
+            redone = match self.redo(&stale, work) {
+                // The planner may move the test of the keys beneath a step that drops the rows on which a key fails.
+                Err(error) if is_about_rows(&error) => return Ok(None),
+                other => other?,
+            };
             rows_read =
                 (rows_read + self.rows_in(&others)).saturating_sub(self.rows_in(&fresh)) + self.rows_in(&redone);
             fresh = others;
