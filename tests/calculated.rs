@@ -250,6 +250,16 @@ fn if_supported_takes_no_key_twice_however_long_it_was_away() {
 }
 
 #[test]
+fn if_supported_rebuilds_if_a_new_column_fails_on_a_removed_row() {
+    let setting = "incremental = 'if_supported'";
+    let mut meters = Meters::new(PER_SITE, setting);
+    meters.commit(delete("true"));
+    meters.reopen(&model(PER_SITE, setting).replace("time = 'ts'", "columns = { code = 'cast(site as int)' }"));
+    meters.commit(rows("append", &[(5, "7", 10, 16)]));
+    meters.check("full (unsupported), 1 row read", &["7 16"]);
+}
+
+#[test]
 fn a_sum_fails_only_if_its_final_value_overflows() {
     let mut meters = Meters::new(PER_SITE, "");
     meters.commit(rows("append", &[(5, "a", 10, -i64::MAX)]));

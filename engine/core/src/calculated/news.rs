@@ -60,7 +60,10 @@ impl News {
             if !source.schema.key.is_empty() {
                 now.log_needed = seen.log_needed;
                 let read = if added.rows() > 0 { entries(seen.log_needed, None)? } else { Vec::new() };
-                added = without_keys_of(added, &*logged_rows(table, &read, work)?, work)?;
+                match logged_rows(table, &read, work)? {
+                    Some(read) => added = without_keys_of(added, &read, work)?,
+                    None => removed = None,
+                }
             }
         }
         let late_rows = match source.schema.time.zip(seen.latest) {
@@ -76,11 +79,7 @@ impl News {
 
     /// The rows to take out of the result, unless only a rebuild can do that.
     pub fn removed(&self, work: &Work) -> Result<Option<Arc<TableState>>> {
-        match self.removed.as_ref().map(|entries| logged_rows(self.table, entries, work)).transpose() {
-            // A column that was added to the model since need not work on rows that were gone by then.
-            Err(_) if work.budget.check().is_ok() => Ok(None),
-            other => other,
-        }
+        self.removed.as_ref().map_or(Ok(None), |entries| logged_rows(self.table, entries, work))
     }
 
     /// Where the reader stands after this run.
@@ -100,8 +99,8 @@ impl Side {
     }
 }
 
-/// A state of `table` with the rows of some entries of its log.
-fn logged_rows(table: usize, entries: &[(u32, u32)], work: &Work) -> Result<Arc<TableState>> {
+/// A state of `table` with the rows of some entries of its log, if their columns can be worked out.
+fn logged_rows(table: usize, entries: &[(u32, u32)], work: &Work) -> Result<Option<Arc<TableState>>> {
     let schema = &work.table(table).schema;
     let log = work.table(work.core.jobs.log_of(table).expect("there are entries of it").table);
     let parts = work.budget.pool().map_each(entries.chunks(crate::source::BATCH_ROWS), |entries| {
@@ -110,8 +109,12 @@ fn logged_rows(table: usize, entries: &[(u32, u32)], work: &Work) -> Result<Arc<
         let segment = Segment::new(columns.iter().map(|it| Stored::encode(it)).collect::<Result<_>>()?, 0);
         work.hold(segment.bytes())?;
         Result::<_>::Ok(segment.into())
-    })?;
-    Ok(Arc::new(TableState { parts, ..TableState::empty(schema.clone()) }))
+    });
+    match parts {
+        // A column that was added to the model since need not work on rows that were gone by then.
+        Err(_) if work.budget.check().is_ok() => Ok(None),
+        parts => Ok(Some(Arc::new(TableState { parts: parts?, ..TableState::empty(schema.clone()) }))),
+    }
 }
 
 fn without_keys_of(rows: Arc<TableState>, others: &TableState, work: &Work) -> Result<Arc<TableState>> {
