@@ -145,6 +145,18 @@ fn a_key_need_not_work_on_rows_that_a_join_drops() {
 }
 
 #[test]
+fn durations_and_times_of_day_are_grouped_like_other_values() {
+    let longest = "cast(extract(epoch from max(ts - date_trunc('day', ts))) as bigint)";
+    let mut meters = Meters::new(&format!("select site, {longest} as seconds from readings group by site"), "");
+    meters.commit(rows("append", &[(5, "a", 10, 16)]));
+    meters.check("incremental, 1 row read", &["a 36000", "b 32400"]);
+
+    let mut meters = Meters::new("select sum(n) as n from readings group by cast(ts as time)", "");
+    meters.commit(delete("id = 1"));
+    meters.check("repair (modified), 1 row read", &["12", "2"]);
+}
+
+#[test]
 fn the_side_that_is_joined_by_its_key_is_the_one_looked_up() {
     for from in ["sites s join readings r using (site)", "sites s, readings r where r.site = s.site"] {
         let mut meters = Meters::new(&format!("select count(*) as n from {from}"), "");

@@ -14,13 +14,13 @@ use hashbrown::HashMap;
 
 use super::analysis::Tables;
 use super::news::Side;
-use super::states::States;
+use super::states::{States, stored_type};
 use super::touched::{Trace, is_among};
 use crate::Result;
 use crate::derived::Work;
 use crate::expr::Language;
 use crate::store::{Snapshot, TableState, Tuples, is_about_rows, unpaired};
-use crate::types::{column_type, normal_type, type_name};
+use crate::types::{column_type, type_name};
 
 pub(crate) struct Grouping {
     /// As the statement has it.
@@ -58,11 +58,11 @@ impl Grouping {
         let partial = Aggregate::try_new(aggregate.input.clone(), aggregate.group_expr.clone(), states.calls());
         let partial = partial.map_err(|cause| unplanned(cause.into()))?;
         let types = partial.schema.fields().iter().map(|field| field.data_type());
-        if let Some(unfit) = types.clone().find(|it| column_type(it).is_none()) {
+        if let Some(unfit) = types.clone().find(|it| column_type(&stored_type(it)).is_none()) {
             return Err(format!("a grouping with values of the type {}", type_name(unfit)));
         }
         let fields: Vec<_> =
-            types.enumerate().map(|(at, it)| Field::new(at.to_string(), normal_type(it), true)).collect();
+            types.enumerate().map(|(at, it)| Field::new(at.to_string(), stored_type(it), true)).collect();
         let (keys, unmergeable) = (fields.len() - partial.aggr_expr.len(), states.unmergeable());
         Ok(Self {
             node: node.clone(),

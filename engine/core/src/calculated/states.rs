@@ -15,6 +15,7 @@ use indexmap::IndexMap;
 
 use crate::expr::{Language, is_standard};
 use crate::store::values::{Atom, Atoms};
+use crate::types::normal_type;
 use crate::{Error, Result};
 
 pub(super) struct States {
@@ -161,6 +162,14 @@ impl Mean {
     fn at(self, states: &[ArrayRef], row: usize) -> Option<(f64, f64)> {
         let count = count_at(&states[self.count], row);
         float_at(&states[self.sum], row).map(|sum| (count, sum / count))
+    }
+}
+
+/// The type in which a key or a state is kept. No column holds a duration or a time of day, so those are their ticks.
+pub(super) fn stored_type(data_type: &DataType) -> DataType {
+    match data_type {
+        DataType::Duration(_) | DataType::Time64(_) => DataType::Int64,
+        other => normal_type(other),
     }
 }
 

@@ -15,11 +15,11 @@ use datafusion::logical_expr::{
 use hashbrown::HashSet;
 
 use super::analysis::table_of;
+use super::states::stored_type;
 use crate::Result;
 use crate::expr::exact_cast;
 use crate::store::values::to_lane;
 use crate::store::{Sieve, Tuples};
-use crate::types::normal_type;
 
 const SECOND: i64 = 1_000_000;
 const HOUR: i64 = 3_600 * SECOND;
@@ -161,7 +161,7 @@ impl ScalarUDFImpl for IsAmong {
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> datafusion::error::Result<ColumnarValue> {
-        let stored = |key: &ColumnarValue| exact_cast(key.to_array(call.number_rows)?, &normal_type(&key.data_type()));
+        let stored = |key: &ColumnarValue| exact_cast(key.to_array(call.number_rows)?, &stored_type(&key.data_type()));
         let keys = Tuples::of(&call.args.iter().map(stored).collect::<Result<Vec<_>>>()?, call.number_rows)?;
         let passes: BooleanArray = keys.iter().map(|key| Some(self.groups.0.contains(key))).collect();
         Ok(ColumnarValue::Array(Arc::new(passes)))
