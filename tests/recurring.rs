@@ -204,3 +204,36 @@ fn the_scheduler_syncs_and_runs_until_it_is_dropped() {
     drop(scheduler);
     assert!(runs.recv().is_err(), "the thread has ended");
 }
+
+#[test]
+fn a_row_is_taken_once_though_its_time_moves() {
+    let (clock, folder) = (Clock::default(), Folder::new("", &[]));
+    let open = |timestamp: &str, now: &str| {
+        clock.set(now);
+        let builder = clock.attach(Engine::builder()).with_table(pings()).with_state(folder.path("state"));
+        builder.with_recurring(taken("select id from pings").with_timestamp(timestamp)).open().unwrap().session()
+    };
+    let read = |session: Session| session.run_due().unwrap().remove(0);
+    append(&mut open("seen", "2035-06-01T10:00:00Z"), json!([{"id": 1, "day": "2035-06-02"}]));
+    assert_eq!(read(open("seen", "2035-06-01T11:00:00Z")).rows_read, 1);
+    append(&mut open("day", "2035-06-01T12:00:00Z"), json!([{"id": 2, "day": "2035-06-04"}]));
+    assert_eq!(read(open("day", "2035-06-03T00:00:00Z")).rows_read, 0);
+    assert!(read(open("seen", "2035-06-03T01:00:00Z")).to_string().contains("rows were waiting"));
+    assert_eq!(read(open("day", "2035-06-05T00:00:00Z")).rows_read, 1);
+    assert_eq!(lines(&open("seen", "2035-06-05T00:00:00Z"), "select id from taken"), ["1", "2"]);
+}
+
+#[test]
+fn a_full_refresh_gives_an_analytic_no_row_again() {
+    let model = "tables.pings = { types.id = 'int', stamp = 'seen' }
+                 calculated.copy = { sql = 'select * from pings', incremental = 'never' }
+                 recurring.taken = { source = 'copy', timestamp = 'seen', sql = 'select id from copy', every = '1h' }";
+    let (clock, folder) = (Clock::default(), Folder::new(model, &[]));
+    let mut session = clock.attach(folder.builder()).open().unwrap().session();
+    for id in 1..=2 {
+        append(&mut session, json!([{"id": id}]));
+        clock.advance(3_600_000_000);
+        session.run_due().unwrap();
+    }
+    assert_eq!(lines(&session, "select id from taken"), ["1", "2"]);
+}

@@ -12,13 +12,12 @@ use indexmap::IndexMap;
 
 use crate::commit::Replaced;
 use crate::cube::{Condition, CubeModel, View};
-use crate::derived::{Cursor, Extent, Job, Place, Window, Work, Write};
+use crate::derived::{Cursor, Extent, Fingerprint, Job, Place, Waiting, Window, Work, Write};
 use crate::expr::{Language, Params};
 use crate::sql::Statement;
 use crate::store::{Segment, Stored, TableSchema, TableState};
-use crate::{Result, RunRecord, Timestamp};
-
-const MICROS_PER_DAY: i64 = 86_400_000_000;
+use crate::types::MICROS_PER_DAY;
+use crate::{Error, Result, RunRecord, Timestamp};
 
 /// Checks an analytic on opening, and plans its statement for the sake of its columns.
 pub(crate) fn check(
@@ -54,13 +53,23 @@ pub(crate) fn run(
         work.only(table, &table.select(work.budget, |segment| Ok(test(segment)))?)
     };
 
+    let mut cursor = Cursor::default();
+    cursor.set_place_in(whole, Place { extent: Extent::of(whole), ..Place::default() });
     if let Some(time) = time {
-        let next_id = before.place_in(whole).map_or(0, |place| place.extent.next_id);
+        let (next_id, timing) = (before.place_in(whole).map(|place| place.extent.next_id), timing(&whole.schema, time)?);
+        let first_id = match next_id.and(before.waiting.as_ref()) {
+            Some(waiting) if waiting.timing != timing => return Err(moved_times()),
+            Some(waiting) => waiting.first_id,
+            None => next_id.unwrap_or(0),
+        };
         taken = narrowed(whole, &|segment| {
-            let times = &segment.columns[time];
-            let is_new = vec![segment.ids_from(next_id), between(times, None, Some(window.end), true)];
-            Predicate::Any(vec![between(times, start, Some(window.end), false), Predicate::All(is_new)])
+            let since = |id, start, null| {
+                Predicate::All(vec![segment.ids_from(id), between(&segment.columns[time], start, Some(window.end), null)])
+            };
+            Predicate::Any(vec![since(first_id, start, false), since(next_id.unwrap_or(0), None, true)])
         })?;
+        let is_waiting = whole.greatest(time, work.budget)? >= Some(first_from(whole.schema.columns.field(time).data_type(), window.end));
+        cursor.waiting = is_waiting.then_some(Waiting { first_id, timing });
     }
     if let Some(filter) = &analytic.filter {
         let (cube, snapshot) = (&catalog.plain_cubes[source], work.with([(source, &taken)]));
@@ -85,8 +94,6 @@ pub(crate) fn run(
         WriteMode::Replace => Replaced::Everything,
         WriteMode::Upsert => Replaced::SameKeys,
     };
-    let mut cursor = Cursor::default();
-    cursor.set_place_in(whole, Place { extent: Extent::of(whole), ..Place::default() });
     Ok((vec![Write { table: job.table, replaced, rows }], cursor))
 }
 
@@ -99,6 +106,19 @@ fn time_column(analytic: &RecurringAnalytic, source: &TableSchema) -> Result<Opt
     analytic.timestamp.as_deref().map(|name| source.time_column(name)).transpose()
 }
 
+fn timing(source: &TableSchema, time: usize) -> Result<String> {
+    let mut fingerprint = Fingerprint::default();
+    fingerprint.add_columns(source, [time].into())?;
+    Ok(fingerprint.finish())
+}
+
+fn moved_times() -> Error {
+    let refusal = "its `timestamp`, or what computes that, has changed while rows were waiting for their time, so they can't \
+                   be told from those already taken; change it back until a run leaves none waiting, or rename the \
+                   analytic to start afresh";
+    Error::Query(refusal.into())
+}
+
 fn conditions(
     filter: &Filter,
     cube: &CubeModel,
@@ -109,10 +129,15 @@ fn conditions(
     Condition::bind_all(&text, cube, language, &Params { named: Some(bounds), listed: &listed })
 }
 
-/// The test for times from `start` up to but not including `end`, and for null if `null`. A date is its midnight in UTC.
+/// The test for times from `start` up to but not including `end`, and for null if `null`.
 fn between(times: &Stored, start: Option<Timestamp>, end: Option<Timestamp>, null: bool) -> Predicate {
-    let unit = if times.data_type == DataType::Date32 { MICROS_PER_DAY } else { 1 };
-    let first_from = |Timestamp(micros)| micros.div_euclid(unit) + i64::from(micros.rem_euclid(unit) > 0);
+    let first_from = |time| first_from(&times.data_type, time);
     let last = end.map_or(Some(i64::MAX), |end| first_from(end).checked_sub(1));
     times.within(last.map_or(Zone::EMPTY, |max| Zone { min: start.map_or(i64::MIN, first_from), max }), null)
+}
+
+/// The first stored date or timestamp that is not before a time. A date is its midnight in UTC.
+fn first_from(data_type: &DataType, Timestamp(micros): Timestamp) -> i64 {
+    let unit = if *data_type == DataType::Date32 { MICROS_PER_DAY } else { 1 };
+    micros.div_euclid(unit) + i64::from(micros.rem_euclid(unit) > 0)
 }

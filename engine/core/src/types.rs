@@ -10,6 +10,8 @@ use datafusion::common::ScalarValue;
 /// Timestamps are instants, and carry this zone.
 const UTC: &str = "+00:00";
 
+pub(crate) const MICROS_PER_DAY: i64 = 86_400_000_000;
+
 /// The one Arrow type that holds a column type.
 pub(crate) fn arrow_type(column_type: ColumnType) -> DataType {
     match column_type {

@@ -104,16 +104,16 @@ impl Grouping {
         work: &Work,
     ) -> Result<Option<Regrouped>> {
         let of_side = |sides: &[Side]| match Side::rows_among(sides, &self.tables) {
-            0 => self.join([]),
-            _ => self.join(&self.states(work, &Side::snapshot(sides, work))?),
+            0 => self.concat([]),
+            _ => self.concat(&self.states(work, &Side::snapshot(sides, work))?),
         };
         let (mut stale, mut fresh) = (of_side(removed)?, of_side(added)?);
         let mut rows_read = Side::rows_among(added, &self.tables);
         if self.unmergeable.is_some() {
-            stale = self.join([&stale, &unpaired(&fresh, &stale, self.keys)?])?;
-            (fresh, rows_read) = (self.join([])?, 0);
+            stale = self.concat([&stale, &unpaired(&fresh, &stale, self.keys)?])?;
+            (fresh, rows_read) = (self.concat([])?, 0);
         }
-        let mut redone = self.join([])?;
+        let mut redone = self.concat([])?;
         if stale.num_rows() > 0 {
             if !self.can_redo() {
                 return Ok(None);
@@ -128,9 +128,9 @@ impl Grouping {
                 (rows_read + self.rows_in(&others)).saturating_sub(self.rows_in(&fresh)) + self.rows_in(&redone);
             fresh = others;
         }
-        let found = stored.find_equal(&self.join([&stale, &fresh])?, self.keys, work.budget)?;
+        let found = stored.find_equal(&self.concat([&stale, &fresh])?, self.keys, work.budget)?;
         let old = stored.batch(&self.schema, &found)?;
-        let new = self.join([&redone, &self.merge(&old, &fresh)?])?;
+        let new = self.concat([&redone, &self.merge(&old, &fresh)?])?;
         Ok(Some(Regrouped { old, old_ids: stored.ids_of(&found), new, rows_read }))
     }
 
@@ -156,7 +156,7 @@ impl Grouping {
             }
         };
         let plan = LogicalPlan::Aggregate(Aggregate::try_new(input, group_expr, aggr_expr)?);
-        self.join(&work.run(plan, &Side::snapshot(&narrowed, work), &self.schema)?)
+        self.concat(&work.run(plan, &Side::snapshot(&narrowed, work), &self.schema)?)
     }
 
     /// Each group of `fresh`, merged with the one of `old` that has its key.
@@ -177,7 +177,7 @@ impl Grouping {
         groups.column(self.keys + States::ROWS).as_primitive::<Int64Type>().iter().flatten().sum::<i64>() as u64
     }
 
-    fn join<'b>(&self, batches: impl IntoIterator<Item = &'b RecordBatch>) -> Result<RecordBatch> {
+    fn concat<'b>(&self, batches: impl IntoIterator<Item = &'b RecordBatch>) -> Result<RecordBatch> {
         Ok(concat_batches(&self.schema, batches)?)
     }
 }

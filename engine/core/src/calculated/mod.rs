@@ -5,25 +5,26 @@
 //! rows and the old groups are found by value and taken out. Any other statement is run whole.
 
 mod analysis;
-mod definition;
 mod grouping;
 mod news;
 mod states;
 mod touched;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
 use ashlar_dsl::{CalculatedTable, Incremental};
+use ashlar_kernel::Predicate;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion::logical_expr::LogicalPlan;
+use datafusion::logical_expr::{Expr, LogicalPlan};
 
 use self::analysis::Flow;
 use self::grouping::Grouping;
 use self::news::{News, Side};
 use crate::commit::Replaced;
-use crate::derived::{Cursor, Job, Work, Write, row_total};
+use crate::derived::{Cursor, Fingerprint, Job, Work, Write, row_total};
 use crate::expr::{Language, Params};
 use crate::sql::{self, Statement};
 use crate::store::{TableSchema, unpaired};
@@ -40,7 +41,7 @@ pub(crate) struct Calculation {
 impl Calculation {
     pub fn plan(table: &CalculatedTable, language: &Language, tables: &[Arc<TableSchema>]) -> Result<Self> {
         let statement = Statement::plan(&table.sql, language, tables, &[], &Params::NONE)?;
-        let fingerprint = definition::fingerprint(table, &statement, tables)?;
+        let fingerprint = fingerprint(table, &statement, tables)?;
         Ok(Self { flow: Flow::of(&statement, language, tables), statement, fingerprint })
     }
 
@@ -78,6 +79,21 @@ impl Calculation {
         });
         Ok(replaced?.data)
     }
+}
+
+fn fingerprint(table: &CalculatedTable, statement: &Statement, schemas: &[Arc<TableSchema>]) -> Result<String> {
+    let (mut fingerprint, mut expressions) = (Fingerprint::default(), Vec::new());
+    fingerprint.add(&table.sql);
+    fingerprint.add(format!("{:?}", table.incremental));
+    analysis::each_node(&statement.plan, |node| expressions.extend(node.expressions()));
+    expressions.iter().try_for_each(|it| fingerprint.add_expression(it, statement.changing.is_none()))?;
+    let named: BTreeSet<_> = expressions.iter().flat_map(Expr::column_refs).map(|it| it.name.to_lowercase()).collect();
+    for schema in analysis::tables_in(&statement.plan).into_iter().map(|table| &schemas[table]) {
+        let fields = schema.columns.fields();
+        let used = (0..fields.len()).filter(|&at| named.contains(&fields[at].name().to_lowercase()));
+        fingerprint.add_columns(schema, used.collect())?;
+    }
+    Ok(fingerprint.finish())
 }
 
 pub(crate) fn refresh(
@@ -156,10 +172,34 @@ impl Refresh<'_> {
             Some(flow) => plan.over_groups(flow, &states.iter().map(Vec::as_slice).collect::<Vec<_>>())?,
             None => plan.statement.plan.clone(),
         };
-        let rows = work.run(whole, &work.snapshot, &work.table(job.table).schema.columns)?;
-        let contents = [rows].into_iter().chain(states).chain(std::iter::repeat_with(Vec::new));
-        let tables = [&job.table].into_iter().chain(&job.groups);
-        Ok(tables.zip(contents).map(|(&table, rows)| Write { table, replaced: Replaced::Everything, rows }).collect())
+        let output = work.table(job.table);
+        let rows = work.run(whole, &work.snapshot, &output.schema.columns)?;
+        let anew = |table, rows| Write { table, replaced: Replaced::Everything, rows };
+        let mut changed = None;
+        // An analytic would take each rewritten row again, which is worth the comparison.
+        if work.core.jobs.has_analytic_of(job.table) {
+            let all = output.select(work.budget, |_| Ok(Predicate::ALWAYS))?;
+            changed = self.exchange(&[output.batch(&output.schema.columns, &all)?], rows.clone())?;
+        }
+        let states = job.groups.iter().zip(states.into_iter().chain(std::iter::repeat_with(Vec::new)));
+        let states = states.map(|(&table, rows)| anew(table, rows));
+        Ok(states.chain([changed.unwrap_or_else(|| anew(job.table, rows))]).collect())
+    }
+
+    /// The write that puts `new` in place of `old` in the output, unless that lacks some of `old`.
+    ///
+    /// A row that comes out as it was stays, and so is no news to what reads this table.
+    fn exchange(&self, old: &[RecordBatch], new: Vec<RecordBatch>) -> Result<Option<Write>> {
+        let (table, output) = (self.job.table, self.work.table(self.job.table));
+        if row_total(old) == 0 {
+            return Ok(Some(Write { table, replaced: Replaced::Nothing, rows: new }));
+        }
+        let schema = &output.schema.columns;
+        let (old, new, width) = (concat_batches(schema, old)?, concat_batches(schema, &new)?, schema.fields().len());
+        let stale = unpaired(&old, &new, width)?;
+        let found = output.find_equal(&stale, width, self.work.budget)?;
+        let (replaced, rows) = (Replaced::Ids(output.ids_of(&found)), vec![unpaired(&new, &old, width)?]);
+        Ok((found.len() == stale.num_rows()).then_some(Write { table, replaced, rows }))
     }
 
     /// The writes that change only what the news touches, and the rows read for them. `None` if that can't be told.
@@ -180,7 +220,7 @@ impl Refresh<'_> {
             regrouped.push(groups);
         }
 
-        let (output, schema) = (work.table(job.table), &work.table(job.table).schema.columns);
+        let schema = &work.table(job.table).schema.columns;
         let result = |sides: &[Side], states: Vec<&RecordBatch>| {
             if Side::rows_among(sides, &flow.ungrouped) == 0 && states.iter().all(|it| it.num_rows() == 0) {
                 return Ok(Vec::new());
@@ -189,26 +229,15 @@ impl Refresh<'_> {
             work.run(plan.over_groups(flow, &states)?, &Side::snapshot(sides, work), schema)
         };
         let old = result(&removed, regrouped.iter().map(|it| &it.old).collect())?;
-        let mut rows = result(&added, regrouped.iter().map(|it| &it.new).collect())?;
-        let mut replaced = Replaced::Nothing;
-        if row_total(&old) > 0 {
-            // A row that comes out as it was stays, and so is no news to the tables that read this one.
-            let (old, new, width) =
-                (concat_batches(schema, &old)?, concat_batches(schema, &rows)?, schema.fields().len());
-            let stale = unpaired(&old, &new, width)?;
-            let found = output.find_equal(&stale, width, work.budget)?;
-            if found.len() < stale.num_rows() {
-                return Ok(None);
-            }
-            (replaced, rows) = (Replaced::Ids(output.ids_of(&found)), vec![unpaired(&new, &old, width)?]);
-        }
+        let new = result(&added, regrouped.iter().map(|it| &it.new).collect())?;
+        let Some(output) = self.exchange(&old, new)? else { return Ok(None) };
 
         let followed = Side::rows_among(&added, &flow.ungrouped) + regrouped.iter().map(|it| it.rows_read).sum::<u64>();
         let rows_read = followed + if followed > 0 { self.rows_in(&flow.lookups) } else { 0 };
         let states = job.groups.iter().zip(regrouped);
         let states =
             states.map(|(&table, it)| Write { table, replaced: Replaced::Ids(it.old_ids), rows: vec![it.new] });
-        Ok(Some((states.chain([Write { table: job.table, replaced, rows }]).collect(), rows_read)))
+        Ok(Some((states.chain([output]).collect(), rows_read)))
     }
 
     fn rows_in<'t>(&self, tables: impl IntoIterator<Item = &'t usize>) -> u64 {

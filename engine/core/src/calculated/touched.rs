@@ -20,10 +20,10 @@ use crate::Result;
 use crate::expr::exact_cast;
 use crate::store::values::to_lane;
 use crate::store::{Sieve, Tuples};
+use crate::types::MICROS_PER_DAY as DAY;
 
 const SECOND: i64 = 1_000_000;
 const HOUR: i64 = 3_600 * SECOND;
-const DAY: i64 = 24 * HOUR;
 /// No time zone, and no change of its clocks, moves a time by more.
 const ZONE_SLACK: i64 = 26 * HOUR;
 

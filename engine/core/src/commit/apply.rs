@@ -59,7 +59,7 @@ impl Draft<'_> {
             Action::Rules(csv) => {
                 let stale =
                     self.rebind(self.snapshot.catalog.rules.with_committed(table, csv, self.budget.pool())?)?;
-                self.refresh(stale)
+                self.recompute(stale)
             }
             Action::Update(set, filter) => {
                 self.update(table, &self.assignments(table, &set, params)?, &self.matching(table, &filter, params)?)

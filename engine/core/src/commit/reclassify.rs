@@ -40,7 +40,7 @@ impl Draft<'_> {
     }
 
     /// Gives those of the `stale` parts that are still there their new computed columns. Rows keep their ids.
-    pub(super) fn refresh(&mut self, stale: Vec<Stale>) -> Result<()> {
+    pub(super) fn recompute(&mut self, stale: Vec<Stale>) -> Result<()> {
         for Stale { table, schema: before, parts } in stale {
             let old: HashSet<_> = parts.iter().map(|part| Arc::as_ptr(&part.segment)).collect();
             let (schema, mut parts) = (self.table(table).schema.clone(), self.table(table).parts.clone());

@@ -22,7 +22,7 @@ impl Draft<'_> {
         let rules = self.snapshot.catalog.rules.synced(self.budget.pool())?;
         let stale = rules.map(|rules| self.rebind(rules)).transpose()?.unwrap_or_default();
         self.in_load_order().into_iter().try_for_each(|table| self.sync_table(table))?;
-        self.refresh(stale)
+        self.recompute(stale)
     }
 
     pub fn sync_table(&mut self, table: usize) -> Result<()> {

@@ -28,10 +28,21 @@ pub(crate) struct Cursor {
     pub scheduled: Option<Timestamp>,
     /// The fingerprint of what a calculated table's rows were worked out with.
     pub definition: Option<String>,
+    /// The rows that an analytic has seen and not yet taken, if there are any.
+    pub waiting: Option<Waiting>,
     /// By the source's name, in lower case.
     sources: BTreeMap<String, Place>,
     /// The output and the tables of its groups, as they were left.
     pub written: Vec<Extent>,
+}
+
+/// Rows whose time is yet to come. They are told from those already taken by that time alone.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Waiting {
+    /// No earlier row is among them.
+    pub first_id: u64,
+    /// The fingerprint of the column that has the time.
+    pub timing: String,
 }
 
 /// What a run saw of one source.
@@ -83,6 +94,11 @@ impl Job {
     pub fn has_calculated_rows(&self, snapshot: &Snapshot, budget: &Budget) -> Result<bool> {
         let (cursor, extent) = (self.last_cursor(snapshot, budget)?, Extent::of(snapshot.table(self.table)));
         Ok(cursor.definition.is_some() && cursor.written.first() == Some(&extent))
+    }
+
+    /// Those of its output and of the tables of its groups.
+    pub fn extents(&self, snapshot: &Snapshot) -> Vec<Extent> {
+        [&self.table].into_iter().chain(&self.groups).map(|&table| Extent::of(snapshot.table(table))).collect()
     }
 
     /// Its latest runs, oldest first.

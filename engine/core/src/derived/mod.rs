@@ -5,6 +5,7 @@
 //! a job remembers is in internal tables, which are committed, merged and saved like any other.
 
 mod bind;
+mod fingerprint;
 mod journal;
 mod log;
 mod record;
@@ -18,7 +19,8 @@ use std::sync::Arc;
 use ashlar_dsl::DerivedTable;
 use parking_lot::Mutex;
 
-pub(crate) use self::journal::{Cursor, Extent, Place};
+pub(crate) use self::fingerprint::Fingerprint;
+pub(crate) use self::journal::{Cursor, Extent, Place, Waiting};
 use self::log::Log;
 pub use self::record::{Reason, RunFailure, RunMode, RunRecord, Window};
 pub(crate) use self::schedule::Schedule;
@@ -74,6 +76,10 @@ impl Jobs {
     /// The job that writes `table`.
     pub fn of_table(&self, table: usize) -> Option<&Job> {
         self.all.iter().find(|job| job.table == table)
+    }
+
+    pub fn has_analytic_of(&self, source: usize) -> bool {
+        self.all.iter().any(|job| !job.is_calculated() && job.sources[0] == source)
     }
 
     /// The end of the latest window that is being run.

@@ -7,12 +7,12 @@ use std::sync::Arc;
 use ashlar_dsl::DerivedTable;
 use ashlar_kernel::{Budget, Halt};
 
-use super::{Cursor, Extent, Job, Planned, RunRecord, Window, Work, Write};
+use super::{Cursor, Job, Planned, RunRecord, Window, Work, Write};
 use crate::calculated::{self, Calculation};
 use crate::commit::{Draft, SILENT};
 use crate::engine::Core;
 use crate::exec::Limits;
-use crate::store::{Snapshot, Stamp, wait_for};
+use crate::store::{Stamp, wait_for};
 use crate::{Error, Result, Session, recurring, runtime};
 
 impl Session {
@@ -180,12 +180,5 @@ fn compute(
             *planned = Some((catalog.into(), plan.clone()));
             calculated::refresh(job, table.incremental, &plan, before, work, run)
         }
-    }
-}
-
-impl Job {
-    /// Those of its output and of the tables of its groups.
-    pub fn extents(&self, snapshot: &Snapshot) -> Vec<Extent> {
-        [&self.table].into_iter().chain(&self.groups).map(|&table| Extent::of(snapshot.table(table))).collect()
     }
 }

@@ -15,12 +15,11 @@ use jiff::{SignedDuration, Span, Timestamp};
 
 use super::exact_cast;
 use crate::store::values::{from_lane, to_lane};
-use crate::types::type_name;
+use crate::types::{MICROS_PER_DAY, type_name};
 use crate::{Error, Result};
 
 const EPOCH: DateTime = DateTime::constant(1970, 1, 1, 0, 0, 0, 0);
 const MICROS_PER_HOUR: i64 = 3_600_000_000;
-const MICROS_PER_DAY: i64 = 24 * MICROS_PER_HOUR;
 const MAX_PERIODS: u64 = 10_000_000;
 
 /// How a date hierarchy reads its dates, which it has as in a lane: days, or microseconds.
