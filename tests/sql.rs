@@ -309,7 +309,9 @@ fn a_subquery_may_be_correlated() {
 #[test]
 fn a_correlated_total_whose_empty_group_would_be_lost_is_refused() {
     let having = |total: &str| {
-        format!("select dock from docks d where exists (select count(*) from rides r where r.dock = d.dock {total}) order by 1")
+        format!(
+            "select dock from docks d where exists (select count(*) from rides r where r.dock = d.dock {total}) order by 1"
+        )
     };
     check(
         &FLEET,

@@ -224,13 +224,17 @@ fn parse(name: &str, text: Option<&str>, usual: Limit<u64>, units: Units) -> Res
 impl Serialize for Context {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         fn spell<T>(limit: Option<Limit<T>>, quantity: fn(T) -> Spelling) -> Option<Spelling> {
-            limit.map(|limit| if let Limit::AtMost(max) = limit { quantity(max) } else { Spelling::Text("none".into()) })
+            limit
+                .map(|limit| if let Limit::AtMost(max) = limit { quantity(max) } else { Spelling::Text("none".into()) })
         }
         let count = |max: u64| max.try_into().map_or_else(|_| Spelling::Text(max.to_string()), Spelling::Number);
         let values = [
             ("intermediate_limit", spell(self.intermediate_limit, count)),
             ("transient_limit", spell(self.transient_limit, count)),
-            ("time_limit", spell(self.time_limit, |time| Spelling::Text(format!("{}ms", time.as_micros() as f64 / 1e3)))),
+            (
+                "time_limit",
+                spell(self.time_limit, |time| Spelling::Text(format!("{}ms", time.as_micros() as f64 / 1e3))),
+            ),
             ("memory_limit", spell(self.memory_limit, count)),
         ];
         serializer.collect_map(values.into_iter().filter_map(|(name, value)| Some((name, value?))))

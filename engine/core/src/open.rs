@@ -84,15 +84,18 @@ fn assemble(builder: EngineBuilder) -> Result<Engine> {
             Ok((role.name.clone(), Arc::new(Grant::Role(role.clone()))))
         };
         let roles = model.roles.iter().map(grant).collect::<Result<_>>()?;
-        let (head, pool, clock, (leases, counters)) = (Head::new(snapshot, folder), pool.clone(), builder.clock, Default::default());
-        Result::<_>::Ok(Core { pool, memory, tuning, roles, head, cluster, leases, jobs, clock, counters })
+        let (head, pool, clock, (leases, counters)) =
+            (Head::new(snapshot, folder), pool.clone(), builder.clock, Default::default());
+        Result::<_>::Ok(Core { pool, memory, tuning, users: model.users, roles, head, cluster, leases, jobs, clock, counters })
     };
     if let Some(transport) = builder.transport {
         if !(tables.is_empty() && model.decisions.is_empty() && model.derived.is_empty() && builder.state.is_none()) {
-            let refusal = "a query node has no tables, rules or state of its own; its model may add combined cubes and roles";
+            let refusal =
+                "a query node has no tables, rules or state of its own; its model may add combined cubes and roles";
             return Err(ModelError::new(&[], refusal).into());
         }
-        let cluster = Cluster::open(transport, model.cubes, functions, &Budget::unlimited(pool.clone(), Halt::default()))?;
+        let cluster =
+            Cluster::open(transport, model.cubes, functions, &Budget::unlimited(pool.clone(), Halt::default()))?;
         let core = new_core(cluster.snapshot(), None, Jobs::default(), Some(cluster))?;
         return Ok(Engine { core: Arc::new(core), merger: Arc::default() });
     }

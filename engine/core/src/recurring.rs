@@ -56,7 +56,8 @@ pub(crate) fn run(
     let mut cursor = Cursor::default();
     cursor.set_place_in(whole, Place { extent: Extent::of(whole), ..Place::default() });
     if let Some(time) = time {
-        let (next_id, timing) = (before.place_in(whole).map(|place| place.extent.next_id), timing(&whole.schema, time)?);
+        let (next_id, timing) =
+            (before.place_in(whole).map(|place| place.extent.next_id), timing(&whole.schema, time)?);
         let first_id = match next_id.and(before.waiting.as_ref()) {
             Some(waiting) if waiting.timing != timing => return Err(moved_times()),
             Some(waiting) => waiting.first_id,
@@ -64,11 +65,15 @@ pub(crate) fn run(
         };
         taken = narrowed(whole, &|segment| {
             let since = |id, start, null| {
-                Predicate::All(vec![segment.ids_from(id), between(&segment.columns[time], start, Some(window.end), null)])
+                Predicate::All(vec![
+                    segment.ids_from(id),
+                    between(&segment.columns[time], start, Some(window.end), null),
+                ])
             };
             Predicate::Any(vec![since(first_id, start, false), since(next_id.unwrap_or(0), None, true)])
         })?;
-        let is_waiting = whole.greatest(time, work.budget)? >= Some(first_from(whole.schema.columns.field(time).data_type(), window.end));
+        let is_waiting = whole.greatest(time, work.budget)?
+            >= Some(first_from(whole.schema.columns.field(time).data_type(), window.end));
         cursor.waiting = is_waiting.then_some(Waiting { first_id, timing });
     }
     if let Some(filter) = &analytic.filter {

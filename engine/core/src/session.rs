@@ -323,13 +323,18 @@ impl Session {
 
     pub(crate) fn snapshot(&self) -> Arc<Snapshot> {
         match &self.reads {
-            Reads::Latest => self.core().cluster.as_ref().map_or_else(|| self.core().head.snapshot(), |it| it.snapshot().into()),
+            Reads::Latest => {
+                self.core().cluster.as_ref().map_or_else(|| self.core().head.snapshot(), |it| it.snapshot().into())
+            }
             Reads::Pinned(snapshot) | Reads::Supposed(snapshot) => snapshot.clone(),
         }
     }
 
     fn execute_until(&self, query: &GetAggregatesQuery, halt: &Halt) -> Result<Cells> {
-        self.engine.core.counters.query(|| self.catching_up(|| self.plan(query, halt, Limits::enforced, |execution| execution.run())))
+        self.engine
+            .core
+            .counters
+            .query(|| self.catching_up(|| self.plan(query, halt, Limits::enforced, |execution| execution.run())))
     }
 
     /// Binds and plans a query, and hands it to `then`.

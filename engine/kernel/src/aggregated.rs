@@ -239,11 +239,12 @@ impl Aggregated {
         let (mut all, mut memory, mut before) = ((Vec::new(), Vec::new()), budget.reserve(0)?, 0);
         for piece in &self.pieces {
             let state = &piece.states[aggregate];
-            let mut pairs: Box<dyn Iterator<Item = (u32, i64)>> = match (state.try_cast::<Bitmaps>(), state.try_cast::<Pairs>()) {
-                (Some(bitmaps), _) => Box::new(bitmaps.pairs()),
-                (_, Some(pairs)) => Box::new(pairs.seen.iter().copied()),
-                _ => Box::new(state.cast::<Values>().pairs()),
-            };
+            let mut pairs: Box<dyn Iterator<Item = (u32, i64)>> =
+                match (state.try_cast::<Bitmaps>(), state.try_cast::<Pairs>()) {
+                    (Some(bitmaps), _) => Box::new(bitmaps.pairs()),
+                    (_, Some(pairs)) => Box::new(pairs.seen.iter().copied()),
+                    _ => Box::new(state.cast::<Values>().pairs()),
+                };
             loop {
                 let len = all.0.len();
                 all.extend(pairs.by_ref().take(crate::PAGE_ROWS).map(|(group, value)| (before + group, value)));

@@ -162,7 +162,8 @@ impl<'a> View<'a> {
 
     /// A level of a combined cube unites its parts' members, just as a table's unites its segments'.
     pub(super) fn combined_level(&self, level: Attribute) -> Result<Level> {
-        let share = |(view, own): (&Self, Attribute)| Ok((view.live_dictionary(own)?, view.level(own)?.stored().to_vec()));
+        let share =
+            |(view, own): (&Self, Attribute)| Ok((view.live_dictionary(own)?, view.level(own)?.stored().to_vec()));
         let shares = self.holders(level, None).into_iter().map(share).collect::<Result<_>>()?;
         Level::of_shares(shares, level.parent().map(|parent| self.level(parent)).transpose()?.as_deref())
     }

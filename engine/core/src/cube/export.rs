@@ -46,7 +46,8 @@ impl View<'_> {
             let (kept, mut own) = (distinct(&codes, members.len()), vec![NONE; members.len()]);
             kept.iter().zip(0..).for_each(|(&code, place)| own[code as usize] = place);
             let parents = select(&members.parents, &kept);
-            let parents = level.parent().and_then(|it| places.get(&it)).map_or(parents.clone(), |it| select(it, &parents));
+            let parents =
+                level.parent().and_then(|it| places.get(&it)).map_or(parents.clone(), |it| select(it, &parents));
             let (parents, values) = (arrays.put_codes(parents), arrays.put(pick(&members.values, kept)?));
             dictionaries.push((level, Dictionary { parents, values, sort_keys: None }));
             places.insert(level, own);
@@ -54,8 +55,10 @@ impl View<'_> {
 
         let mut cells = Vec::new();
         for (facts, aggregates) in scanned {
-            let renumbered = |(key, codes): (_, &Vec<u32>)| places.get(key).map_or_else(|| codes.clone(), |it| select(it, codes));
-            let codes = facts.keys.iter().zip(&facts.points.codes).map(renumbered).map(|it| arrays.put_codes(it)).collect();
+            let renumbered =
+                |(key, codes): (_, &Vec<u32>)| places.get(key).map_or_else(|| codes.clone(), |it| select(it, codes));
+            let codes =
+                facts.keys.iter().zip(&facts.points.codes).map(renumbered).map(|it| arrays.put_codes(it)).collect();
             let mut partials = Vec::new();
             for aggregate in aggregates.iter().filter(|_| facts.states.is_reached()) {
                 let Partial { locations, columns } = facts.recipe(aggregate).partial(&facts.states, self)?;

@@ -78,15 +78,16 @@ impl View<'_> {
         }
         let FactsRequest { keys, conditions, aggregates, max_locations, strategy } = *request;
         let filter = self.lower_all(conditions.iter().map(|condition| &condition.test))?;
-        self.scan(
-            &ScanPlan { keys, aggregates, purpose, max_locations, strategy },
-            filter.predicates,
-            &filter.bounds,
-        )
+        self.scan(&ScanPlan { keys, aggregates, purpose, max_locations, strategy }, filter.predicates, &filter.bounds)
     }
 
     /// Scans with a filter for each part, which holds the codes of some levels within `bounds`.
-    pub(super) fn scan(&self, plan: &ScanPlan, filters: Vec<Predicate>, bounds: &[(Attribute, Zone)]) -> Result<Scanned> {
+    pub(super) fn scan(
+        &self,
+        plan: &ScanPlan,
+        filters: Vec<Predicate>,
+        bounds: &[(Attribute, Zone)],
+    ) -> Result<Scanned> {
         let ScanPlan { keys, aggregates, purpose, max_locations, strategy } = *plan;
         let levels = keys.iter().map(|&key| self.level(key)).collect::<Result<Vec<_>>>()?;
         let digits = keys.iter().map(|&key| self.digit(key, bounds)).collect::<Result<_>>()?;
@@ -160,7 +161,9 @@ impl Facts {
     /// The value at each location of an aggregate that was asked for.
     pub fn values(&self, aggregate: &Aggregate<Attribute>, view: &View) -> Result<ArrayRef> {
         match self {
-            Self::Scanned(facts) if facts.states.is_reached() => facts.recipe(aggregate).values(&facts.states, view.budget),
+            Self::Scanned(facts) if facts.states.is_reached() => {
+                facts.recipe(aggregate).values(&facts.states, view.budget)
+            }
             Self::Scanned(facts) => Ok(aggregate.over_nothing()?.to_array_of_size(facts.points.len)?),
             Self::Gathered(facts) => facts.values(aggregate, view),
         }
@@ -201,7 +204,8 @@ impl Scanned {
     fn coarsen(&self, view: &View, keys: &[Attribute], max_locations: u64) -> Result<Self> {
         let _reservation = view.budget.reserve(self.points.len * keys.len() * 4)?;
         let codes = view.coarser_codes(&self.keys, &self.points, keys)?;
-        let facts = Self::merged(view, keys, &[Regrouping { codes: &codes, ..self.whole() }], &self.recipes, max_locations)?;
+        let facts =
+            Self::merged(view, keys, &[Regrouping { codes: &codes, ..self.whole() }], &self.recipes, max_locations)?;
         Ok(Self { from_rollup: self.from_rollup, ..facts })
     }
 

@@ -21,12 +21,17 @@ use crate::{Error, Result};
 pub(super) struct Shares {
     link: Arc<Link>,
     pub target: Target,
-    /// Each level, with its steps if it is listed.
-    levels: Mutex<HashMap<Attribute, (Arc<Level>, Option<Arc<Vec<u32>>>)>>,
+    levels: Mutex<HashMap<Attribute, Known>>,
     counts: OnceLock<Vec<u64>>,
     tables: Mutex<HashMap<usize, Arc<Self>>>,
     memory: Mutex<Vec<Reservation>>,
 }
+
+/// A level, with its steps if it is listed.
+type Known = (Arc<Level>, Option<Arc<Vec<u32>>>);
+
+/// An aggregate with each node's states, unless that has no facts there.
+type Spread = (Arc<Aggregate<Attribute>>, Vec<Option<Partial>>);
 
 /// The nodes' states of one retrieval, and the locations that they come to.
 pub(crate) struct Gathered {
@@ -34,8 +39,7 @@ pub(crate) struct Gathered {
     pub points: Arc<Points>,
     /// For each node, the place among `points` of each of its own locations.
     places: Vec<Vec<u32>>,
-    /// Each aggregate with each node's states, unless that has no facts there.
-    states: Arc<Vec<(Arc<Aggregate<Attribute>>, Vec<Option<Partial>>)>>,
+    states: Arc<Vec<Spread>>,
     pub rows_scanned: u64,
     pub from_rollup: bool,
     _memory: Reservation,
@@ -73,10 +77,13 @@ impl Shares {
         }
         let missing: Vec<_> = level.path().filter(|above| !levels.contains_key(above)).collect();
         if !missing.is_empty() {
-            let (answers, memory) = self.link.ask::<Vec<Listing>>(&self.target, view.budget, |_| Ok(Ask::Members(missing.clone())))?;
+            let (answers, memory) =
+                self.link.ask::<Vec<Listing>>(&self.target, view.budget, |_| Ok(Ask::Members(missing.clone())))?;
             self.memory.lock().push(memory);
             for (at, &level) in missing.iter().enumerate() {
-                let shares = answers.iter().map(|(listings, arrays)| (&listings[at].dictionary, Some(listings[at].live), arrays));
+                let shares = answers
+                    .iter()
+                    .map(|(listings, arrays)| (&listings[at].dictionary, Some(listings[at].live), arrays));
                 let united = unite(level, shares, levels.get(&level.parent().unwrap_or(level)).map(|it| &*it.0), view)?;
                 let mut steps = Vec::new();
                 for ((listings, arrays), part) in answers.iter().zip(&united.parts) {
@@ -110,7 +117,12 @@ impl Shares {
     }
 
     /// Some rows of the node at a place among the target's, and how many they are.
-    pub fn rows(&self, node: usize, budget: &ashlar_kernel::Budget, ask: impl FnOnce(&mut Arrays) -> Result<Ask>) -> Result<(Vec<ArrayRef>, usize)> {
+    pub fn rows(
+        &self,
+        node: usize,
+        budget: &ashlar_kernel::Budget,
+        ask: impl FnOnce(&mut Arrays) -> Result<Ask>,
+    ) -> Result<(Vec<ArrayRef>, usize)> {
         let target = Target { nodes: vec![self.target.nodes[node]], ..self.target.clone() };
         let (mut answers, _) = self.link.ask::<(Vec<Slot>, usize)>(&target, budget, ask)?;
         let ((slots, rows), arrays) = answers.remove(0);
@@ -126,7 +138,11 @@ impl View<'_> {
 
     /// Makes all of a query's retrievals from this view's nodes. Each holds its own to the `limits`: the intermediate one,
     /// and what is left of the transient one. The union is not held to them here.
-    pub fn gather(&self, requests: &[FactsRequest], limits: [Option<u64>; 2]) -> Result<Result<Vec<Gathered>, Overrun>> {
+    pub fn gather(
+        &self,
+        requests: &[FactsRequest],
+        limits: [Option<u64>; 2],
+    ) -> Result<Result<Vec<Gathered>, Overrun>> {
         let shares = self.shares.as_ref().expect("only a query node's cubes are gathered");
         for &key in requests.iter().flat_map(|request| request.keys) {
             // Any node's rows can place a member, whether or not they pass the filter.
@@ -142,26 +158,42 @@ impl View<'_> {
             let retrieval = |request: &FactsRequest| {
                 let conditions = Portable::of_conditions(request.conditions, arrays)?;
                 let aggregates = request.aggregates.iter().map(|it| Portable::of_aggregate(it, self, arrays));
-                Ok(remote::Retrieval { keys: request.keys.into(), conditions, aggregates: aggregates.collect::<Result<_>>()? })
+                Ok(remote::Retrieval {
+                    keys: request.keys.into(),
+                    conditions,
+                    aggregates: aggregates.collect::<Result<_>>()?,
+                })
             };
-            Ok(Ask::Facts { retrievals: requests.iter().map(retrieval).collect::<Result<_>>()?, known: levels.keys().copied().collect() })
+            Ok(Ask::Facts {
+                retrievals: requests.iter().map(retrieval).collect::<Result<_>>()?,
+                known: levels.keys().copied().collect(),
+            })
         };
         let (answers, memory) = match shares.link.ask_within::<Retrieved>(&shares.target, limits, self.budget, ask)? {
             Ok(answers) => answers,
             Err(overrun) => return Ok(Err(overrun)),
         };
         shares.memory.lock().push(memory);
-        for (at, &(level, _)) in answers.first().into_iter().flat_map(|(first, _)| first.dictionaries.iter().enumerate()) {
+        for (at, &(level, _)) in
+            answers.first().into_iter().flat_map(|(first, _)| first.dictionaries.iter().enumerate())
+        {
             let own = answers.iter().map(|(retrieved, arrays)| (&retrieved.dictionaries[at].1, None, arrays));
             let united = unite(level, own, levels.get(&level.parent().unwrap_or(level)).map(|it| &*it.0), self)?;
             levels.insert(level, (Arc::new(united), None));
         }
         drop(levels);
-        let each = requests.iter().enumerate().map(|(at, request)| self.united(request, answers.iter().map(|(it, arrays)| (&it.cells[at], arrays))));
+        let each = requests
+            .iter()
+            .enumerate()
+            .map(|(at, request)| self.united(request, answers.iter().map(|(it, arrays)| (&it.cells[at], arrays))));
         each.collect::<Result<_>>().map(Ok)
     }
 
-    fn united<'a>(&self, request: &FactsRequest, shares: impl Iterator<Item = (&'a remote::Cells, &'a Arrays)>) -> Result<Gathered> {
+    fn united<'a>(
+        &self,
+        request: &FactsRequest,
+        shares: impl Iterator<Item = (&'a remote::Cells, &'a Arrays)>,
+    ) -> Result<Gathered> {
         let levels = request.keys.iter().map(|&key| self.level(key)).collect::<Result<Vec<_>>>()?;
         let mut states: Vec<_> = request.aggregates.iter().map(|aggregate| (aggregate.clone(), Vec::new())).collect();
         let (mut sets, mut rows_scanned, mut from_rollup) = (Vec::new(), 0, true);
@@ -169,10 +201,14 @@ impl View<'_> {
             let translate = |(level, &slot): (&Arc<Level>, _)| {
                 Ok(level.parts[node].translate(arrays.codes(slot, level.parts[node].coded.members.len())?))
             };
-            sets.push(Points { len: cells.len, codes: levels.iter().zip(&cells.codes).map(translate).collect::<Result<_>>()? });
+            sets.push(Points {
+                len: cells.len,
+                codes: levels.iter().zip(&cells.codes).map(translate).collect::<Result<_>>()?,
+            });
             for (at, (_, partials)) in states.iter_mut().enumerate() {
                 let read = |(locations, columns): &(Option<Slot>, Vec<Slot>)| {
-                    let locations = locations.map(|slot| arrays.codes(slot, cells.len).map(<[_]>::to_vec)).transpose()?;
+                    let locations =
+                        locations.map(|slot| arrays.codes(slot, cells.len).map(<[_]>::to_vec)).transpose()?;
                     let columns = columns.iter().map(|&slot| arrays.get(slot).cloned()).collect::<Result<_>>()?;
                     Result::<_>::Ok(Partial { locations, columns })
                 };
@@ -222,7 +258,8 @@ fn unite<'a>(
     view: &View,
 ) -> Result<Level> {
     let read = |(node, (dictionary, live, arrays)): (usize, (&Dictionary, Option<Slot>, &Arrays))| {
-        let parents = arrays.codes(dictionary.parents, above.map_or(1, |it| it.parts[node].coded.members.len()))?.to_vec();
+        let parents =
+            arrays.codes(dictionary.parents, above.map_or(1, |it| it.parts[node].coded.members.len()))?.to_vec();
         let sort_keys = dictionary.sort_keys.map(|slot| arrays.get(slot).cloned()).transpose()?;
         let members = Members { parents, values: arrays.get(dictionary.values)?.clone(), sort_keys };
         let all = || Ok((0..members.len() as u32).collect());
@@ -235,5 +272,7 @@ fn unite<'a>(
 
 fn too_late(level: Attribute, view: &View) -> Error {
     let name = view.cube.display_name(level);
-    Error::Query(format!("the members of `{name}` were needed after the nodes had answered, which is a fault in Ashlar"))
+    Error::Query(format!(
+        "the members of `{name}` were needed after the nodes had answered, which is a fault in Ashlar"
+    ))
 }

@@ -51,7 +51,11 @@ impl GeneralStates {
     /// States without groups, and the argument to feed them.
     pub fn new(view: &View, general: &Arc<General<Attribute>>, keeps_rows: bool) -> Result<(Self, Argument)> {
         let parts = view.parts(FACTS).map(|part| view.columns(FACTS, &part.segment, &general.inputs));
-        let reader = Reader { general: general.clone(), parts: parts.collect::<Result<_>>()?, defers: general.deferred || keeps_rows };
+        let reader = Reader {
+            general: general.clone(),
+            parts: parts.collect::<Result<_>>()?,
+            defers: general.deferred || keeps_rows,
+        };
         let inputs = (0..reader.parts.len() as i64).map(|part| Input::Position(part << 32)).collect();
         Ok((Self::empty(&Arc::new(reader)), Argument { inputs, zone: Zone::ANY, nullable: false }))
     }
@@ -99,7 +103,9 @@ impl GeneralStates {
 impl Reader {
     /// The arguments at one or more positions.
     fn arguments(&self, positions: &[i64]) -> Result<Vec<ArrayRef>> {
-        let of_part = |(part, rows): (usize, Vec<u32>)| self.general.arguments(Stored::take_each(&self.parts[part], &rows)?, rows.len());
+        let of_part = |(part, rows): (usize, Vec<u32>)| {
+            self.general.arguments(Stored::take_each(&self.parts[part], &rows)?, rows.len())
+        };
         stacked(&by_part(positions).map(of_part).collect::<Result<Vec<_>>>()?)
     }
 }
@@ -194,7 +200,11 @@ pub(super) fn values<'a>(
 }
 
 /// A value for each group, where `evaluate` gives one for each that has a number.
-fn by_group(aggregate: &Aggregate<Attribute>, numbers: &[Option<u32>], evaluate: impl FnOnce() -> Result<ArrayRef>) -> Result<ArrayRef> {
+fn by_group(
+    aggregate: &Aggregate<Attribute>,
+    numbers: &[Option<u32>],
+    evaluate: impl FnOnce() -> Result<ArrayRef>,
+) -> Result<ArrayRef> {
     let values = match numbers.iter().any(Option::is_some) {
         true => exact_cast(guarded(evaluate)?, &aggregate.data_type)?,
         false => new_empty_array(&aggregate.data_type),
@@ -240,7 +250,13 @@ pub(super) fn partial(scan: &Aggregated, state: usize) -> Result<Partial> {
 }
 
 /// The value at each of `len` locations, from the `columns` of partials whose rows go `to` those.
-pub(crate) fn merge_general(aggregate: &Aggregate<Attribute>, to: &[u32], columns: &[ArrayRef], len: usize, budget: &Budget) -> Result<ArrayRef> {
+pub(crate) fn merge_general(
+    aggregate: &Aggregate<Attribute>,
+    to: &[u32],
+    columns: &[ArrayRef],
+    len: usize,
+    budget: &Budget,
+) -> Result<ArrayRef> {
     let general = aggregate.general.as_ref().expect("what the kernel can't take has a general form");
     let (mut numbers, mut count) = (vec![None; len], 0);
     let mut number = |&location: &u32| {
@@ -253,10 +269,16 @@ pub(crate) fn merge_general(aggregate: &Aggregate<Attribute>, to: &[u32], column
     by_group(aggregate, &numbers, || {
         let mut accumulator = accumulator(general)?;
         let _memory = if general.deferred {
-            let read = |rows: &[i64]| columns.iter().map(|it| pick(it, rows.iter().map(|&row| row as u32).collect())).collect();
+            let read = |rows: &[i64]| {
+                columns.iter().map(|it| pick(it, rows.iter().map(|&row| row as u32).collect())).collect()
+            };
             Some(deferred::feed(&mut *accumulator, general, (&rows, count), read, budget)?)
         } else {
-            accumulator.merge_batch(columns, &rows.iter().map(|&(number, _)| number as usize).collect::<Vec<_>>(), count)?;
+            accumulator.merge_batch(
+                columns,
+                &rows.iter().map(|&(number, _)| number as usize).collect::<Vec<_>>(),
+                count,
+            )?;
             None
         };
         Ok(accumulator.evaluate(EmitTo::All)?)

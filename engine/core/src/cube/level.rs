@@ -87,7 +87,13 @@ impl Level {
     /// The same for the parts of a combined cube, or the nodes of a cluster: the members of each, and those with facts.
     pub fn of_shares(shares: Vec<(Arc<Members>, Vec<u32>)>, above: Option<&Self>) -> Result<Self> {
         let codes = Arc::new(Column::encode(Lane::default()));
-        Self::unite(shares.into_iter().map(|(members, reached)| Arc::new(Coded { members, codes: codes.clone(), reached })).collect(), above)
+        Self::unite(
+            shares
+                .into_iter()
+                .map(|(members, reached)| Arc::new(Coded { members, codes: codes.clone(), reached }))
+                .collect(),
+            above,
+        )
     }
 
     fn new(members: Arc<Members>, parts: Vec<LevelPart>) -> Self {

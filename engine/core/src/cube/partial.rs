@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, Decimal128Array, Float64Array, Int64Array};
+use arrow::array::{ArrayRef, AsArray, Decimal128Array, Float64Array, Int64Array};
 use arrow::compute::{concat, filter, is_not_null};
 use arrow::datatypes::{DataType, Decimal128Type, Float64Type};
 use ashlar_kernel::{Aggregated, Lane, Moments, from_ordered};
@@ -52,7 +52,8 @@ impl View<'_> {
             return Ok(from_lane(Lane { values: identities, valid: Vec::new() }, &scalar.data_type));
         }
         let members = self.dictionary(scalar.inputs[0])?;
-        let (values, mut rows) = (scalar.evaluate(vec![members.values.clone()], members.len())?, vec![0; members.len()]);
+        let (values, mut rows) =
+            (scalar.evaluate(vec![members.values.clone()], members.len())?, vec![0; members.len()]);
         ranks(&values)?.into_iter().zip(0..).for_each(|(rank, row)| rows[rank as usize] = row);
         pick(&values, identities.into_iter().map(|rank| rows[rank as usize]).collect())
     }
@@ -70,21 +71,34 @@ impl View<'_> {
 }
 
 /// For values that were beyond the kernel, such as decimals past 64 bits: each row is a state of its own.
-fn of_rows(native: Native, scalars: &[Scalar<Attribute>], (locations, positions): (Vec<u32>, Vec<i64>), view: &View) -> Result<Partial> {
+fn of_rows(
+    native: Native,
+    scalars: &[Scalar<Attribute>],
+    (locations, positions): (Vec<u32>, Vec<i64>),
+    view: &View,
+) -> Result<Partial> {
     let _memory = view.budget.reserve(64 * positions.len())?;
     let mut columns = scalars.iter().map(|scalar| view.values_at(scalar, &positions)).collect::<Result<Vec<_>>>()?;
     let counts = arrow::compute::and(&is_not_null(&columns[0])?, &is_not_null(&columns[columns.len() - 1])?)?;
     columns = columns.iter().map(|column| filter(column, &counts)).collect::<Result<_, _>>()?;
-    let locations: Vec<_> = locations.into_iter().zip(counts.values()).filter_map(|(it, counts)| counts.then_some(it)).collect();
+    let locations: Vec<_> =
+        locations.into_iter().zip(counts.values()).filter_map(|(it, counts)| counts.then_some(it)).collect();
     let digits = columns[0].as_primitive_opt::<Decimal128Type>().map(|it| it.values().to_vec()).unwrap_or_default();
     let columns = match native {
-        Native::Sum | Native::Average => vec![Arc::new(Decimal128Array::from(digits)) as _, Arc::new(Int64Array::from(vec![1; locations.len()])) as _],
-        Native::Quantile(_) => vec![Arc::new(Float64Array::from_iter_values(digits.into_iter().map(|it| it as f64))) as _],
+        Native::Sum | Native::Average => vec![
+            Arc::new(Decimal128Array::from(digits)) as _,
+            Arc::new(Int64Array::from(vec![1; locations.len()])) as _,
+        ],
+        Native::Quantile(_) => {
+            vec![Arc::new(Float64Array::from_iter_values(digits.into_iter().map(|it| it as f64))) as _]
+        }
         Native::Statistic(_) => {
             let floats = |column: &ArrayRef| exact_cast(column.clone(), &DataType::Float64);
             let (x, y) = (floats(&columns[0])?, floats(&columns[columns.len() - 1])?);
             let points = x.as_primitive::<Float64Type>().values().iter().zip(y.as_primitive::<Float64Type>().values());
-            moment_columns(&points.map(|(&x, &y)| Moments { count: 1.0, means: [x, y], ..Moments::default() }).collect::<Vec<_>>())
+            moment_columns(
+                &points.map(|(&x, &y)| Moments { count: 1.0, means: [x, y], ..Moments::default() }).collect::<Vec<_>>(),
+            )
         }
         _ => columns,
     };

@@ -82,7 +82,8 @@ impl<'a> ScanStates<'a> {
         let Some((native, scalars, arguments)) = self.native(aggregate)? else {
             let general = aggregate.general.as_ref().expect("what the kernel can't take has a general form");
             // Another node may have used the kernel, whose states can be made only from the rows themselves.
-            let keeps_rows = self.purpose == Purpose::Share && !matches!(aggregate.native, None | Some((Native::Min | Native::Max, _)));
+            let keeps_rows = self.purpose == Purpose::Share
+                && !matches!(aggregate.native, None | Some((Native::Min | Native::Max, _)));
             let (states, positions) = GeneralStates::new(self.view, general, keeps_rows)?;
             let feed = self.feed(filter, vec![None], &[positions])?;
             return Ok(Recipe { state: self.state(State::Foreign(Arc::new(states)), feed), ..recipe });
@@ -103,8 +104,8 @@ impl<'a> ScanStates<'a> {
         let feed = self.feed(filter, identity, &arguments)?;
         recipe.argument = types().next().cloned().unwrap_or(DataType::Null);
         let stored_rows: usize = self.view.parts(FACTS).map(|part| part.segment.rows()).sum();
-        recipe.wide = uniform
-            || arguments.iter().any(|it| u128::from(it.magnitude()) * stored_rows as u128 > i64::MAX as u128);
+        recipe.wide =
+            uniform || arguments.iter().any(|it| u128::from(it.magnitude()) * stored_rows as u128 > i64::MAX as u128);
         recipe.skips_rows = uniform || filter.is_some() || arguments.iter().any(|argument| argument.nullable);
         let state = match native {
             Native::Count => State::Count,

@@ -101,7 +101,8 @@ impl View<'_> {
         let (conditions, is_allowed) = (conditions.unwrap_or_default(), refusal.is_none());
         if let Some(shares) = &mut self.shares {
             let nodes = if is_allowed { shares.target.nodes.clone() } else { Vec::new() };
-            *shares = shares.retargeted(Target { nodes, restriction: Some(conditions.clone()), ..shares.target.clone() });
+            *shares =
+                shares.retargeted(Target { nodes, restriction: Some(conditions.clone()), ..shares.target.clone() });
         } else if !is_allowed {
             self = self.of_facts(Arc::new(TableState::empty(self.table(FACTS).schema.clone())), Extent::Whole);
         } else if !conditions.is_empty() {

@@ -99,8 +99,13 @@ impl View<'_> {
             kept: Some(kept),
             codes,
         });
-        let facts =
-            Scanned::merged(self, request.keys, &sources.collect::<Vec<_>>(), &parts[0].recipes, request.max_locations)?;
+        let facts = Scanned::merged(
+            self,
+            request.keys,
+            &sources.collect::<Vec<_>>(),
+            &parts[0].recipes,
+            request.max_locations,
+        )?;
         Ok(Some(Scanned { from_rollup: true, ..facts }))
     }
 

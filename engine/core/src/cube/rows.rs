@@ -44,9 +44,12 @@ impl View<'_> {
         let types = columns.iter().map(|&column| self.cube.field(column).data_type().clone()).collect();
         let at_most = self.fact_count()? as usize;
         if let Some(shares) = self.shares.clone() {
-            let counts: Vec<_> = shares.fact_counts(self)?.iter().map(|it| it.div_ceil(REMOTE_PAGE_ROWS) as usize).collect();
-            let pages = counts.iter().enumerate().flat_map(|(node, &count)| (0..count).map(move |page| (node, page))).collect();
-            let source = Source::Nodes { shares, columns: columns.into(), conditions: conditions.into(), pages: counts };
+            let counts: Vec<_> =
+                shares.fact_counts(self)?.iter().map(|it| it.div_ceil(REMOTE_PAGE_ROWS) as usize).collect();
+            let pages =
+                counts.iter().enumerate().flat_map(|(node, &count)| (0..count).map(move |page| (node, page))).collect();
+            let source =
+                Source::Nodes { shares, columns: columns.into(), conditions: conditions.into(), pages: counts };
             return Ok(RowScan { types, pages, at_most, source });
         }
         let stored: Vec<_> = columns.iter().map(|&column| self.cube.stored_as(column)).collect();

@@ -46,7 +46,11 @@ impl<'a> View<'a> {
             snapshot,
             budget,
             facts: cube.sources.first().and_then(|facts| snapshot.tables.get(facts.table)).cloned(),
-            shares: snapshot.link.as_ref().filter(|_| cube.parts.is_empty()).map(|link| Shares::new(link, link.target(cube.name()))),
+            shares: snapshot
+                .link
+                .as_ref()
+                .filter(|_| cube.parts.is_empty())
+                .map(|link| Shares::new(link, link.target(cube.name()))),
             extent: Extent::Whole,
             levels: Mutex::default(),
             part_views: cube.parts.iter().map(|part| View::new(&part.cube, snapshot, budget)).collect(),
@@ -119,7 +123,8 @@ impl<'a> View<'a> {
 
     /// The codes, in order, of the members that the facts reach.
     pub fn members(&self, attribute: Attribute) -> Result<Arc<Vec<u32>>> {
-        let level = self.shares.as_ref().map_or_else(|| self.level(attribute), |it| Ok(it.listed(attribute, self)?.0))?;
+        let level =
+            self.shares.as_ref().map_or_else(|| self.level(attribute), |it| Ok(it.listed(attribute, self)?.0))?;
         if let Some(live) = level.live.get() {
             return Ok(live.clone());
         }
@@ -169,7 +174,9 @@ impl<'a> View<'a> {
 
     /// How many facts there are.
     pub fn fact_count(&self) -> Result<u64> {
-        self.shares.as_ref().map_or_else(|| Ok(self.table(FACTS).rows()), |it| it.fact_counts(self).map(|it| it.iter().sum()))
+        self.shares
+            .as_ref()
+            .map_or_else(|| Ok(self.table(FACTS).rows()), |it| it.fact_counts(self).map(|it| it.iter().sum()))
     }
 
     /// The codes in the level `to` of the ancestors of some members of the level `from`.

@@ -22,9 +22,11 @@ impl Execution<'_> {
         }
         let mut spent = self.spent;
         for (origin, scans) in calls {
-            let (holder, (numbers, requests)): (_, (Vec<_>, Vec<_>)) = (self.view.part(origin.part), scans.into_iter().unzip());
+            let (holder, (numbers, requests)): (_, (Vec<_>, Vec<_>)) =
+                (self.view.part(origin.part), scans.into_iter().unzip());
             let table = origin.table.map(|table| holder.measure_table(table)).transpose()?;
-            let limits = [self.limits.intermediate.map(|it| it.0), self.limits.transient.map(|it| it.0.saturating_sub(spent))];
+            let limits =
+                [self.limits.intermediate.map(|it| it.0), self.limits.transient.map(|it| it.0.saturating_sub(spent))];
             match table.as_ref().unwrap_or(holder).gather(&requests, limits)? {
                 Ok(gathered) => {
                     for (number, facts) in numbers.into_iter().zip(gathered) {
@@ -41,11 +43,14 @@ impl Execution<'_> {
     /// Lists the levels in which the plan reads members that its scans may not reach.
     fn list_members(&self) -> Result<()> {
         let moves_along = |key: Attribute, step: &Step| match step {
-            Step::Derive(_, Derivation::Move { motion: Motion::Hold(level, _) | Motion::Shift(level, _), .. }, _) => key.is_beside(*level),
+            Step::Derive(_, Derivation::Move { motion: Motion::Hold(level, _) | Motion::Shift(level, _), .. }, _) => {
+                key.is_beside(*level)
+            }
             Step::Derive(_, Derivation::Window(window), _) => key.is_beside(window.level),
             _ => false,
         };
-        let is_needed = |key| !self.view.cube.parts.is_empty() || self.plan.retrievals.iter().any(|it| moves_along(key, &it.step));
+        let is_needed =
+            |key| !self.view.cube.parts.is_empty() || self.plan.retrievals.iter().any(|it| moves_along(key, &it.step));
         let mut keys: Vec<_> = self.plan.frames.iter().flat_map(|frame| &frame.keys).copied().collect();
         keys.sort_unstable_by(|a, b| b.cmp(a));
         keys.dedup();
@@ -67,8 +72,10 @@ impl Execution<'_> {
     /// is there to prevent, so it has only the counts that one node sent.
     pub(super) fn too_large_on_nodes(&self, number: usize, room: Room, members: &[u64]) -> Error {
         let retrieval = &self.plan.retrievals[number];
-        let size = |(at, level)| LevelSize { name: self.view.cube.display_name(level), members: members.get(at).copied() };
-        let advice = ["group by fewer or coarser levels, or narrow the filter".into(), format!("raise `{}_limit`", room.limit)];
+        let size =
+            |(at, level)| LevelSize { name: self.view.cube.display_name(level), members: members.get(at).copied() };
+        let advice =
+            ["group by fewer or coarser levels, or narrow the filter".into(), format!("raise `{}_limit`", room.limit)];
         let levels = self.levels(number).enumerate().map(size).collect();
         room.exceeded(retrieval.kind(), levels, retrieval.measures.clone(), advice.into())
     }

@@ -121,7 +121,10 @@ impl Limits {
                 Error::MemoryLimit { max_bytes: core.memory.capacity() as u64, set_by: None, node: None }
             }
             // A data node knows the limit that it was sent, and not who set it.
-            (.., Some((max, set_by))) if let Error::MemoryLimit { max_bytes, set_by: Some(_), node } = &error && *max_bytes == max => {
+            (.., Some((max, set_by)))
+                if let Error::MemoryLimit { max_bytes, set_by: Some(_), node } = &error
+                    && *max_bytes == max =>
+            {
                 Error::MemoryLimit { max_bytes: max, set_by: Some(set_by), node: node.clone() }
             }
             _ => error,

@@ -87,7 +87,13 @@ impl<'a> Execution<'a> {
 
     /// What the data nodes have done, if the query failed before its result could say.
     pub fn traffic(&self) -> Vec<NodeStats> {
-        self.view.snapshot.link.iter().flat_map(|link| link.take_traffic()).filter(|_| !self.view.is_restricted()).collect()
+        self.view
+            .snapshot
+            .link
+            .iter()
+            .flat_map(|link| link.take_traffic())
+            .filter(|_| !self.view.is_restricted())
+            .collect()
     }
 
     /// The counts so far.
@@ -194,7 +200,8 @@ impl<'a> Execution<'a> {
         let (room, holder) = (self.room(), self.view.part(scan.origin.part));
         let table = scan.origin.table.map(|table| holder.measure_table(table)).transpose()?;
         let (view, max_locations) = (table.as_ref().unwrap_or(holder), room.map_or(u64::MAX, |room| room.locations));
-        let facts = match (self.held[number].facts.take(), scan.finer.and_then(|finer| self.held[finer].facts.as_ref())) {
+        let facts = match (self.held[number].facts.take(), scan.finer.and_then(|finer| self.held[finer].facts.as_ref()))
+        {
             (Some(gathered), _) => gathered.within(max_locations, view),
             (_, Some(finer)) => finer.coarsen(view, &scan.own.keys, max_locations),
             _ => view.facts(&FactsRequest { max_locations, strategy: self.core.tuning.strategy, ..request(scan) }),

@@ -10,9 +10,9 @@ use arrow::datatypes::{DataType, Decimal128Type, Float64Type, Int64Type, i256};
 
 use crate::cube::{NONE, interpolate};
 use crate::expr::exact_cast;
-use crate::store::values::spread;
 use crate::plan::Summary;
 use crate::store::values::ranks;
+use crate::store::values::spread;
 use crate::{Error, Result};
 
 /// The windows over some values, nulls aside.

@@ -62,17 +62,17 @@ pub(crate) enum Statistic {
 }
 
 impl Statistic {
-pub fn of(self, Moments { count, xx, yy, xy, .. }: Moments) -> Option<f64> {
-    let freedom = |sample: bool| Some(count - f64::from(u8::from(sample))).filter(|&freedom| freedom > 0.0);
-    match self {
-        Self::Variance { sample } => Some(xx / freedom(sample)?),
-        Self::Deviation { sample } => Some((xx / freedom(sample)?).sqrt()),
-        Self::Covariance { sample } => Some(xy / freedom(sample)?),
-        Self::Correlation => {
-            (count > 1.0 && xx != 0.0 && yy != 0.0).then(|| (xy / xx.sqrt() / yy.sqrt()).clamp(-1.0, 1.0))
+    pub fn of(self, Moments { count, xx, yy, xy, .. }: Moments) -> Option<f64> {
+        let freedom = |sample: bool| Some(count - f64::from(u8::from(sample))).filter(|&freedom| freedom > 0.0);
+        match self {
+            Self::Variance { sample } => Some(xx / freedom(sample)?),
+            Self::Deviation { sample } => Some((xx / freedom(sample)?).sqrt()),
+            Self::Covariance { sample } => Some(xy / freedom(sample)?),
+            Self::Correlation => {
+                (count > 1.0 && xx != 0.0 && yy != 0.0).then(|| (xy / xx.sqrt() / yy.sqrt()).clamp(-1.0, 1.0))
+            }
         }
     }
-}
 }
 
 /// An aggregate for DataFusion's accumulators.

@@ -178,7 +178,9 @@ struct Function {
 }
 
 /// If a call is one of a calendar's: the part, the periods that it moves by, the date's type and the zone.
-pub(super) fn called(call: &datafusion::logical_expr::expr::ScalarFunction) -> Option<(DatePart, Option<i64>, &DataType, &str)> {
+pub(super) fn called(
+    call: &datafusion::logical_expr::expr::ScalarFunction,
+) -> Option<(DatePart, Option<i64>, &DataType, &str)> {
     let Function { calendar, part, moves, .. } = call.func.inner().downcast_ref()?;
     Some((*part, *moves, &calendar.data_type, &calendar.zone_name))
 }

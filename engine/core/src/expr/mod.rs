@@ -19,7 +19,7 @@ mod shape;
 mod simplify;
 mod sum;
 
-pub(crate) use aggregate::{Aggregate, General, Native, Statistic, is_standard};
+pub(crate) use aggregate::{Aggregate, General, Native, is_standard};
 pub(crate) use arithmetic::as_exact;
 pub(crate) use bind::{Params, Scope, dotted, explained, names_in, without_samples};
 pub(crate) use calendar::{Calendar, is_part_of_column};

@@ -33,21 +33,51 @@ enum Node {
     Input(usize),
     Literal(Slot),
     /// A list of constants, in one array.
-    InConstants { list: Slot, negated: bool },
-    InList { negated: bool },
+    InConstants {
+        list: Slot,
+        negated: bool,
+    },
+    InList {
+        negated: bool,
+    },
     /// A place among [`UNARY`].
     Unary(usize),
     /// A place among [`OPERATORS`].
     Binary(usize),
-    Cast { to: String, is_lenient: bool },
-    Like { is_similar_to: bool, negated: bool, escape: Option<char>, ignores_case: bool },
-    Case { has_subject: bool, has_else: bool },
+    Cast {
+        to: String,
+        is_lenient: bool,
+    },
+    Like {
+        is_similar_to: bool,
+        negated: bool,
+        escape: Option<char>,
+        ignores_case: bool,
+    },
+    Case {
+        has_subject: bool,
+        has_else: bool,
+    },
     Function(String),
-    Checked { operator: usize, result: String },
+    Checked {
+        operator: usize,
+        result: String,
+    },
     Intrinsic(Intrinsic),
-    Calendar { part: DatePart, moves: Option<i64>, date_type: String, zone: String },
+    Calendar {
+        part: DatePart,
+        moves: Option<i64>,
+        date_type: String,
+        zone: String,
+    },
     /// For each sort key, whether it ascends and whether nulls come first.
-    Aggregate { name: String, distinct: bool, has_filter: bool, order: Vec<(bool, bool)>, ignores_nulls: Option<bool> },
+    Aggregate {
+        name: String,
+        distinct: bool,
+        has_filter: bool,
+        order: Vec<(bool, bool)>,
+        ignores_nulls: Option<bool>,
+    },
 }
 
 const UNARY: [fn(Box<Expr>) -> Expr; 10] = {
@@ -67,12 +97,14 @@ const OPERATORS: [Operator; 31] = {
 
 impl Portable<Attribute> {
     pub fn of_conditions(conditions: &[Arc<Condition>], arrays: &mut Arrays) -> Result<Vec<Self>> {
-        let pack = |it: &Arc<Condition>| Self::new(&it.text, &it.test.expr, |column| Some(*it.test.input_of(column)), arrays);
+        let pack =
+            |it: &Arc<Condition>| Self::new(&it.text, &it.test.expr, |column| Some(*it.test.input_of(column)), arrays);
         conditions.iter().map(pack).collect()
     }
 
     pub fn of_aggregate(aggregate: &Aggregate<Attribute>, view: &View, arrays: &mut Arrays) -> Result<Self> {
-        let input = |column: &Column| aggregate.inputs().copied().find(|&it| *view.cube.field(it).name() == column.name);
+        let input =
+            |column: &Column| aggregate.inputs().copied().find(|&it| *view.cube.field(it).name() == column.name);
         Self::new(&aggregate.text, &aggregate.identity, input, arrays)
     }
 
@@ -122,7 +154,8 @@ impl Portable<Attribute> {
 
     fn unpack(&self, view: &View, arrays: &Arrays) -> Result<(Expr, DFSchemaRef)> {
         let field = |&input: &Attribute| view.cube.field(input);
-        let fields: Vec<_> = self.inputs.iter().map(field).map(|it| Field::new(it.name(), it.data_type().clone(), true)).collect();
+        let fields: Vec<_> =
+            self.inputs.iter().map(field).map(|it| Field::new(it.name(), it.data_type().clone(), true)).collect();
         let mut done = Vec::new();
         for (node, children) in &self.nodes {
             let children = done.split_off(done.len() - children);
@@ -168,7 +201,9 @@ fn describe(expr: &Expr) -> Option<Node> {
             ignores_nulls: params.null_treatment.map(|it| it == NullTreatment::IgnoreNulls),
         },
         other => {
-            let is_it = |make: &fn(Box<Expr>) -> Expr| std::mem::discriminant(&make(Box::default())) == std::mem::discriminant(other);
+            let is_it = |make: &fn(Box<Expr>) -> Expr| {
+                std::mem::discriminant(&make(Box::default())) == std::mem::discriminant(other)
+            };
             Node::Unary(UNARY.iter().position(is_it)?)
         }
     })
@@ -204,20 +239,25 @@ fn build(node: &Node, mut children: Vec<Expr>, fields: &[Field], language: &Lang
             // One output of a decision table.
             (None, Some((table, output))) => {
                 let whole = language.get_function_meta(table).ok_or_else(|| unknown(name))?.call(children);
-                rules::narrowed(&datafusion::functions::core::expr_fn::get_field(whole, output))?.ok_or_else(|| unknown(name))?
+                rules::narrowed(&datafusion::functions::core::expr_fn::get_field(whole, output))?
+                    .ok_or_else(|| unknown(name))?
             }
             (None, None) => return Err(unknown(name)),
         },
         Node::Checked { operator, result } => arithmetic::call(OPERATORS[*operator], result.parse()?, children),
         Node::Intrinsic(intrinsic) => intrinsic.call(children),
-        Node::Calendar { part, moves, date_type, zone } => {
-            Calendar::new(vec![*part], &date_type.parse::<DataType>()?, Some(zone))?.call(children.remove(0), *part, *moves)
-        }
+        Node::Calendar { part, moves, date_type, zone } => Calendar::new(
+            vec![*part],
+            &date_type.parse::<DataType>()?,
+            Some(zone),
+        )?
+        .call(children.remove(0), *part, *moves),
         Node::Aggregate { name, distinct, has_filter, order, ignores_nulls } => {
             let keys = children.split_off(children.len() - order.len()).into_iter().zip(order);
             let keys = keys.map(|(key, &(ascends, nulls_first))| Sort::new(key, ascends, nulls_first)).collect();
             let filter = children.pop_if(|_| *has_filter).map(Box::new);
-            let nulls = ignores_nulls.map(|it| if it { NullTreatment::IgnoreNulls } else { NullTreatment::RespectNulls });
+            let nulls =
+                ignores_nulls.map(|it| if it { NullTreatment::IgnoreNulls } else { NullTreatment::RespectNulls });
             let function = language.get_aggregate_meta(&name.to_lowercase()).ok_or_else(|| unknown(name))?;
             Expr::AggregateFunction(AggregateFunction::new_udf(function, children, *distinct, filter, keys, nulls))
         }

@@ -26,7 +26,8 @@ pub(crate) fn bind_cubes<'a>(
         cube.rollups = cube.definition.rollups.iter().enumerate().map(rollup).collect::<Result<_>>()?;
         Ok(Arc::new(cube))
     };
-    let parts = cubes.clone().filter(|(cube, _)| cube.combine.is_empty()).map(with_facts).collect::<Result<Vec<_>>>()?;
+    let parts =
+        cubes.clone().filter(|(cube, _)| cube.combine.is_empty()).map(with_facts).collect::<Result<Vec<_>>>()?;
     let any = |definition: Cube| match parts.iter().find(|part| part.name() == definition.name) {
         Some(cube) => Ok(cube.clone()),
         None => {

@@ -91,7 +91,8 @@ impl Call<'_> {
             Ask::Facts { retrievals, known } => self.facts(view, &retrievals, &known)?,
             Ask::Rows { columns, conditions, chunk, chunks, limit } => {
                 let scan = view.row_scan(&columns, &Portable::to_conditions(&conditions, view, &self.given)?)?;
-                let (columns, rows, _memory) = scan.read_some((chunk..scan.pages()).step_by(chunks.max(1)), limit, view.budget)?;
+                let (columns, rows, _memory) =
+                    scan.read_some((chunk..scan.pages()).step_by(chunks.max(1)), limit, view.budget)?;
                 let slots: Vec<_> = columns.into_iter().map(|column| self.arrays.put(column)).collect();
                 self.reply((slots, rows))
             }
@@ -102,9 +103,12 @@ impl Call<'_> {
     fn facts(&mut self, view: &View, retrievals: &[Retrieval], known: &[Attribute]) -> crate::Result<Answer> {
         let mut scanned = Vec::new();
         for (number, Retrieval { keys, conditions, aggregates }) in retrievals.iter().enumerate() {
-            let (conditions, room) = (&Portable::to_conditions(conditions, view, &self.given)?, self.limits.room(self.locations));
-            let aggregates = aggregates.iter().map(|it| it.to_aggregate(view, &self.given)).collect::<crate::Result<Vec<_>>>()?;
-            let (max_locations, strategy) = (room.map_or(u64::MAX, |it| it.locations), self.session.core().tuning.strategy);
+            let (conditions, room) =
+                (&Portable::to_conditions(conditions, view, &self.given)?, self.limits.room(self.locations));
+            let aggregates =
+                aggregates.iter().map(|it| it.to_aggregate(view, &self.given)).collect::<crate::Result<Vec<_>>>()?;
+            let (max_locations, strategy) =
+                (room.map_or(u64::MAX, |it| it.locations), self.session.core().tuning.strategy);
             let request = FactsRequest { keys, conditions, aggregates: &aggregates, max_locations, strategy };
             match (view.share_of_facts(&request), view.budget.stopped(), room) {
                 (Err(_), Some(Stop::Locations), Some(room)) => {

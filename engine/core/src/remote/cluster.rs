@@ -34,13 +34,22 @@ pub(super) struct Known {
 }
 
 impl Cluster {
-    pub fn open(transport: Arc<dyn Transport>, combined: Vec<Cube>, functions: Language, budget: &Budget) -> Result<Self> {
+    pub fn open(
+        transport: Arc<dyn Transport>,
+        combined: Vec<Cube>,
+        functions: Language,
+        budget: &Budget,
+    ) -> Result<Self> {
         if let Some(cube) = combined.iter().find(|cube| cube.combine.is_empty()) {
-            return Err(ModelError::new(&["cubes", &cube.name], "a query node's own cubes can only `combine` others").into());
+            return Err(
+                ModelError::new(&["cubes", &cube.name], "a query node's own cubes can only `combine` others").into()
+            );
         }
         let urls = transport.urls();
         if let Some(url) = urls.iter().enumerate().find_map(|(at, url)| urls[..at].contains(url).then_some(url)) {
-            return Err(ModelError::new(&[], format!("the node {url} is given twice, and would be counted twice")).into());
+            return Err(
+                ModelError::new(&[], format!("the node {url} is given twice, and would be counted twice")).into()
+            );
         }
         let known = learn(&transport, &combined, &functions, budget)?;
         Ok(Self { transport, combined, functions, known: RwLock::new(Arc::new(known)) })
@@ -50,7 +59,14 @@ impl Cluster {
     pub fn snapshot(&self) -> Snapshot {
         let known = self.known.read().clone();
         let (catalog, link) = (known.catalog.clone(), Link::new(self.transport.clone(), Some(known)));
-        Snapshot { version: 1, tables: Vec::new(), internal: Vec::new(), least_stamp: Default::default(), catalog, link: Some(Arc::new(link)) }
+        Snapshot {
+            version: 1,
+            tables: Vec::new(),
+            internal: Vec::new(),
+            least_stamp: Default::default(),
+            catalog,
+            link: Some(Arc::new(link)),
+        }
     }
 
     /// Does `work`. If it failed because a node's model or rules had changed, learns them, and does it once more.
@@ -74,7 +90,9 @@ fn learn(transport: &Arc<dyn Transport>, combined: &[Cube], functions: &Language
     for (node, model) in models.iter().enumerate() {
         for cube in &model.cubes {
             match cubes.iter_mut().find(|(other, _)| same_name(&other.name, &cube.name)) {
-                Some((first, nodes)) => first.check_agrees(cube, [&urls[nodes[0]], &urls[node]]).map(|()| nodes.push(node))?,
+                Some((first, nodes)) => {
+                    first.check_agrees(cube, [&urls[nodes[0]], &urls[node]]).map(|()| nodes.push(node))?
+                }
                 None => cubes.push((cube, vec![node])),
             }
         }

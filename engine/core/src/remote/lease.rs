@@ -68,7 +68,8 @@ impl Leases {
     /// The same token for the same filter, while that is among the latest.
     pub(super) fn token(&self, filter: blake3::Hash) -> Arc<()> {
         let mut all = self.restrictions.lock();
-        let token = all.extract_if(.., |(other, _)| *other == filter).next().map(|(_, token)| token).unwrap_or_default();
+        let token =
+            all.extract_if(.., |(other, _)| *other == filter).next().map(|(_, token)| token).unwrap_or_default();
         all.truncate(MAX_RESTRICTIONS - 1);
         all.insert(0, (filter, token.clone()));
         token

@@ -110,7 +110,8 @@ impl Link {
         };
         let requests = nodes.iter().map(request).collect::<Result<Vec<_>>>()?;
         budget.check()?;
-        let sent = if nodes.is_empty() { Ok(Vec::new()) } else { self.transport.call(requests, &|| budget.check().is_err()) };
+        let sent =
+            if nodes.is_empty() { Ok(Vec::new()) } else { self.transport.call(requests, &|| budget.check().is_err()) };
         let replies = match sent {
             Ok(replies) => replies,
             Err(failure) => return self.explain(failure, budget).map(Err),

@@ -30,9 +30,15 @@ pub(crate) struct Partial {
 }
 
 /// An aggregate's value at each of `len` locations. The locations of `partials` are places among those.
-pub(crate) fn merge(aggregate: &Aggregate<Attribute>, partials: &[Partial], len: usize, budget: &Budget) -> Result<ArrayRef> {
+pub(crate) fn merge(
+    aggregate: &Aggregate<Attribute>,
+    partials: &[Partial],
+    len: usize,
+    budget: &Budget,
+) -> Result<ArrayRef> {
     let Some(first) = partials.first() else { return Ok(aggregate.over_nothing()?.to_array_of_size(len)?) };
-    let bytes = partials.iter().flat_map(|it| &it.columns).map(|column| column.get_buffer_memory_size() + 12 * column.len());
+    let bytes =
+        partials.iter().flat_map(|it| &it.columns).map(|column| column.get_buffer_memory_size() + 12 * column.len());
     let _memory = budget.reserve(bytes.sum::<usize>() + 48 * len)?;
     let to: Vec<u32> = partials.iter().flat_map(|it| it.locations.iter().flatten().copied()).collect();
     let column = |at: usize| {
@@ -73,7 +79,12 @@ impl Rows<'_> {
     }
 
     /// Folds one column into a state for each location.
-    fn fold<T: ArrowPrimitiveType, S: Clone>(&self, column: usize, empty: S, add: impl Fn(&mut S, T::Native)) -> Result<Vec<S>> {
+    fn fold<T: ArrowPrimitiveType, S: Clone>(
+        &self,
+        column: usize,
+        empty: S,
+        add: impl Fn(&mut S, T::Native),
+    ) -> Result<Vec<S>> {
         let mut states = vec![empty; self.len];
         self.to.iter().zip(self.values::<T>(column)?).for_each(|(&to, &value)| add(&mut states[to as usize], value));
         Ok(states)
@@ -85,15 +96,20 @@ impl Rows<'_> {
         let mut floats = if *self.first()?.data_type() == DataType::Float64 {
             self.fold::<Float64Type, _>(0, 0.0, |sum, value| *sum += value)?
         } else {
-            let sums = self.fold::<Decimal128Type, _>(0, i256::ZERO, |sum, it| *sum = sum.wrapping_add(i256::from_i128(it)))?;
+            let sums =
+                self.fold::<Decimal128Type, _>(0, i256::ZERO, |sum, it| *sum = sum.wrapping_add(i256::from_i128(it)))?;
             if !is_average {
                 let sums = sums.into_iter().map(i256::to_i128).collect::<Option<Vec<_>>>();
                 let scale = if let DataType::Decimal128(_, scale) = data_type { *scale } else { 0 };
-                let sums = sums.map(|it| Decimal128Array::new(it.into(), nulls).with_data_type(DataType::Decimal128(38, scale)));
+                let sums = sums
+                    .map(|it| Decimal128Array::new(it.into(), nulls).with_data_type(DataType::Decimal128(38, scale)));
                 let sums = sums.filter(|sums| sums.validate_decimal_precision(38).is_ok());
-                return sums.and_then(|it| exact_cast(Arc::new(it), data_type).ok()).ok_or_else(|| Error::overflow("the sum"));
+                return sums
+                    .and_then(|it| exact_cast(Arc::new(it), data_type).ok())
+                    .ok_or_else(|| Error::overflow("the sum"));
             }
-            let float = |sum: i256| sum.to_i128().map_or_else(|| sum.to_string().parse().unwrap_or(f64::NAN), |it| it as f64);
+            let float =
+                |sum: i256| sum.to_i128().map_or_else(|| sum.to_string().parse().unwrap_or(f64::NAN), |it| it as f64);
             sums.into_iter().map(float).collect()
         };
         floats.iter_mut().zip(&counts).filter(|_| is_average).for_each(|(sum, &count)| *sum /= count as f64 * unit);
@@ -115,7 +131,8 @@ impl Rows<'_> {
         let (pairs, count) = rank_tuples(&[self.to, &ranks(values)?], self.to.len());
         let mut seen = vec![false; count];
         for (row, (&pair, &to)) in pairs.iter().zip(self.to).enumerate() {
-            counts[to as usize] += i64::from(!std::mem::replace(&mut seen[pair as usize], true) && values.is_valid(row));
+            counts[to as usize] +=
+                i64::from(!std::mem::replace(&mut seen[pair as usize], true) && values.is_valid(row));
         }
         Ok(Arc::new(Int64Array::from(counts)))
     }
@@ -129,7 +146,9 @@ impl Rows<'_> {
             Some(interpolate(below, above, place.fract()) / unit)
         };
         let tasks = groups.chunks_mut(self.len.div_ceil(64).max(1));
-        let found = budget.pool().map_each(tasks, |it| budget.check().map(|()| it.iter_mut().map(quantile).collect::<Vec<_>>()))?;
+        let found = budget
+            .pool()
+            .map_each(tasks, |it| budget.check().map(|()| it.iter_mut().map(quantile).collect::<Vec<_>>()))?;
         Ok(Arc::new(found.into_iter().flatten().collect::<Float64Array>()))
     }
 

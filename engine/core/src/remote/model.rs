@@ -72,7 +72,8 @@ impl PublishedCube {
         let hierarchies = definition.dimensions.values_mut().flat_map(IndexMap::values_mut);
         hierarchies.filter_map(|hierarchy| hierarchy.default.as_mut()).for_each(spell);
         let columns = |table: &TableSchema| {
-            let typed = table.columns.fields().iter().filter_map(|it| Some((it.name().clone(), column_type(it.data_type())?)));
+            let typed =
+                table.columns.fields().iter().filter_map(|it| Some((it.name().clone(), column_type(it.data_type())?)));
             let key = table.key.iter().map(|&column| table.columns.field(column).name().clone()).collect();
             (table.name().into(), Columns { types: typed.collect(), key, computed: table.definition.columns.clone() })
         };
@@ -115,7 +116,8 @@ impl PublishedCube {
             }
             _ => return Ok(()),
         };
-        let message = format!("the nodes {} and {} hold shares of `{}`, but disagree on {what}", urls[0], urls[1], self.name);
+        let message =
+            format!("the nodes {} and {} hold shares of `{}`, but disagree on {what}", urls[0], urls[1], self.name);
         Err(ModelError::new(&["cubes", &self.name], message))
     }
 }

@@ -56,9 +56,18 @@ pub(crate) enum Ask {
     /// Gives the number of facts that have no match in a join.
     Unmatched(usize),
     /// Gives [`Retrieved`]. The query node has the listings of the levels that are `known`.
-    Facts { retrievals: Vec<Retrieval>, known: Vec<Attribute> },
+    Facts {
+        retrievals: Vec<Retrieval>,
+        known: Vec<Attribute>,
+    },
     /// Gives a slot for each column and the number of rows, for one in every `chunks` pages.
-    Rows { columns: Vec<Attribute>, conditions: Vec<Portable<Attribute>>, chunk: usize, chunks: usize, limit: Option<usize> },
+    Rows {
+        columns: Vec<Attribute>,
+        conditions: Vec<Portable<Attribute>>,
+        chunk: usize,
+        chunks: usize,
+        limit: Option<usize>,
+    },
 }
 
 #[derive(Serialize, Deserialize)]

@@ -14,10 +14,23 @@ const MAX_MESSAGE: usize = 500;
 pub(super) enum Refusal {
     /// The node's model, or its rules, are not those that the query node learnt.
     OtherModel,
-    Locations { retrieval: usize, is_transient: bool, ceiling: Option<u64>, members: Vec<u64> },
-    Time { ceiling: Option<Duration> },
-    Memory { max_bytes: u64, is_pool: bool },
-    Other { kind: String, message: String },
+    Locations {
+        retrieval: usize,
+        is_transient: bool,
+        ceiling: Option<u64>,
+        members: Vec<u64>,
+    },
+    Time {
+        ceiling: Option<Duration>,
+    },
+    Memory {
+        max_bytes: u64,
+        is_pool: bool,
+    },
+    Other {
+        kind: String,
+        message: String,
+    },
 }
 
 /// A retrieval has more locations on one node than it may have on all.
@@ -44,7 +57,10 @@ impl From<Error> for Refusal {
         match error {
             Error::TimeLimit { max, set_by, .. } => Self::Time { ceiling: (set_by != SetBy::Query).then_some(max) },
             Error::MemoryLimit { max_bytes, set_by, .. } => Self::Memory { max_bytes, is_pool: set_by.is_none() },
-            other => Self::Other { kind: other.kind().into(), message: other.to_string().chars().take(MAX_MESSAGE).collect() },
+            other => Self::Other {
+                kind: other.kind().into(),
+                message: other.to_string().chars().take(MAX_MESSAGE).collect(),
+            },
         }
     }
 }

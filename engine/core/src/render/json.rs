@@ -119,7 +119,10 @@ fn stats(stats: &Stats) -> Json {
 
 fn with_nodes(mut json: Json, nodes: &[NodeStats]) -> Json {
     if !nodes.is_empty() {
-        json["nodes"] = list(nodes, |it| json!({ "url": it.url, "locations": it.locations, "bytes": it.bytes, "seconds": it.elapsed.as_secs_f64() }));
+        json["nodes"] = list(
+            nodes,
+            |it| json!({ "url": it.url, "locations": it.locations, "bytes": it.bytes, "seconds": it.elapsed.as_secs_f64() }),
+        );
     }
     json
 }

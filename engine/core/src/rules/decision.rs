@@ -173,7 +173,9 @@ fn columns_of(table: &DecisionTable, sheet: &Sheet) -> Result<Vec<usize>> {
 fn rule_order(sheet: &Sheet, used: &[usize]) -> Result<Vec<u32>> {
     let mut order: Vec<u32> = (0..sheet.columns[0].codes.len() as u32).collect();
     // A row with nothing but a description is a heading. As a rule it would match every row, and give nulls.
-    let is_blank = |row: u32, column: usize| sheet.columns[column].cells[sheet.columns[column].codes[row as usize] as usize].is_empty();
+    let is_blank = |row: u32, column: usize| {
+        sheet.columns[column].cells[sheet.columns[column].codes[row as usize] as usize].is_empty()
+    };
     if let Some(description) = sheet.find("description").filter(|column| !used.contains(column)) {
         order.retain(|&row| is_blank(row, description) || !used.iter().all(|&column| is_blank(row, column)));
     }

@@ -72,19 +72,30 @@ impl Sieve {
     pub fn firsts(&self, rows: &Rows) -> Result<(Vec<u32>, bool)> {
         let classes = self.classes(rows)?;
         let (mut firsts, mut several) = (vec![self.rules; rows.len()], false);
-        vectorised(#[inline(always)] || {
-            for (first, classes) in firsts.iter_mut().zip(classes.chunks_exact(self.layers.len())) {
-                // Which lines hold a match is a toss-up, so nothing here branches on it.
-                self.sift(classes, #[inline(always)] |base, Line(words)| {
-                    let filled = (0..WORDS).fold(0_u32, |filled, at| filled | u32::from(words[at] != 0) << at);
-                    let at = filled.trailing_zeros() % WORDS as u32;
-                    let word = words[at as usize];
-                    several |= (filled != 0) & (*first != self.rules);
-                    several |= (filled & filled.wrapping_sub(1) != 0) | (word & word.wrapping_sub(1) != 0);
-                    *first = (*first).min(select_unpredictable(filled != 0, base + 64 * at + word.trailing_zeros(), u32::MAX));
-                });
-            }
-        });
+        vectorised(
+            #[inline(always)]
+            || {
+                for (first, classes) in firsts.iter_mut().zip(classes.chunks_exact(self.layers.len())) {
+                    // Which lines hold a match is a toss-up, so nothing here branches on it.
+                    self.sift(
+                        classes,
+                        #[inline(always)]
+                        |base, Line(words)| {
+                            let filled = (0..WORDS).fold(0_u32, |filled, at| filled | u32::from(words[at] != 0) << at);
+                            let at = filled.trailing_zeros() % WORDS as u32;
+                            let word = words[at as usize];
+                            several |= (filled != 0) & (*first != self.rules);
+                            several |= (filled & filled.wrapping_sub(1) != 0) | (word & word.wrapping_sub(1) != 0);
+                            *first = (*first).min(select_unpredictable(
+                                filled != 0,
+                                base + 64 * at + word.trailing_zeros(),
+                                u32::MAX,
+                            ));
+                        },
+                    );
+                }
+            },
+        );
         Ok((firsts, several))
     }
 

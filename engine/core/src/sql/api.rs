@@ -133,9 +133,7 @@ fn complete(statement: Statement, stages: &mut Stages, reading: &Arc<Reading>) -
     let schema = operators::normal_schema(rest.schema());
     let batches = match stages.is_dry {
         true => Vec::new(),
-        false => {
-            finish::rows_of(rest, reading)?
-        }
+        false => finish::rows_of(rest, reading)?,
     };
     let batch = finish::united(&batches, &schema, &reading.budget)?;
     if let Some((mut report, steps)) = stages.report.take().zip(steps) {

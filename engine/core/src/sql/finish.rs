@@ -35,7 +35,9 @@ fn directly(plan: &LogicalPlan, wanted: Option<usize>, budget: &Budget) -> Resul
         batches.map(|batches| batches.iter().map(step).collect()).transpose()
     };
     match plan {
-        LogicalPlan::TableScan(scan) if scan.projection.is_none() => Ok(provider::<Rows>(scan).map(|rows| rows.batches.clone())),
+        LogicalPlan::TableScan(scan) if scan.projection.is_none() => {
+            Ok(provider::<Rows>(scan).map(|rows| rows.batches.clone()))
+        }
         _ if has_subquery(plan) => Ok(None),
         LogicalPlan::SubqueryAlias(alias) => directly(&alias.input, wanted, budget),
         LogicalPlan::Projection(step) => {

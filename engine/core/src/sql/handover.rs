@@ -119,9 +119,9 @@ impl<'a> Facts<'a> {
             return Some(Ok(Asked::Measure(name.into())));
         }
         let text = names::excerpt(&call.human_display().to_string());
-        let aggregate = self.bind(call, |it| self.cube.stored_as(it)).and_then(|(call, schema, inputs)| {
-            expr::Aggregate::of_statement(text, call, schema, inputs)
-        });
+        let aggregate = self
+            .bind(call, |it| self.cube.stored_as(it))
+            .and_then(|(call, schema, inputs)| expr::Aggregate::of_statement(text, call, schema, inputs));
         let is_alike = |own: &DataType| match (own, data_type) {
             (DataType::Decimal128(_, own), DataType::Decimal128(_, wanted)) => own == wanted,
             _ => *own == crate::types::normal_type(data_type),

@@ -76,7 +76,7 @@ pub(crate) fn run(
     budget: &Budget,
 ) -> Result<Vec<RecordBatch>> {
     let (reading, limits) = (Reading::new(snapshot, &Access::default(), budget), Limits::default());
-    let outcome = crate::runtime::with_deep_stack(|| {
+    let outcome: Result<_> = crate::runtime::with_deep_stack(|| {
         let plan = crate::expr::type_plan(plan, &[])?;
         let rest = stage::Stages::new(core, &reading, &limits, &Params::NONE).run(plan)?;
         let schema = operators::normal_schema(rest.schema());

@@ -2,11 +2,14 @@
 
 use std::sync::Arc;
 
+use datafusion::common::ExprSchema;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{Column, ScalarValue};
 use datafusion::error::Result;
 use datafusion::logical_expr::expr::{Exists, InSubquery, SetComparison};
-use datafusion::logical_expr::{Aggregate, Case, Expr, Filter, LogicalPlan, LogicalPlanBuilder, Operator, SkipType, exists, lit};
+use datafusion::logical_expr::{
+    Aggregate, Case, Expr, Filter, LogicalPlan, LogicalPlanBuilder, Operator, SkipType, exists, lit,
+};
 
 use crate::Error;
 use crate::expr::grouping_sets;
@@ -30,7 +33,9 @@ pub(super) fn refuse_empty_groups(step: &LogicalPlan) -> Result<()> {
     let check = |expr: &Expr| {
         let (subquery, is_scalar) = match expr {
             Expr::ScalarSubquery(subquery) => (subquery, true),
-            Expr::Exists(Exists { subquery, .. }) | Expr::InSubquery(InSubquery { subquery, .. }) | Expr::SetComparison(SetComparison { subquery, .. }) => (subquery, false),
+            Expr::Exists(Exists { subquery, .. })
+            | Expr::InSubquery(InSubquery { subquery, .. })
+            | Expr::SetComparison(SetComparison { subquery, .. }) => (subquery, false),
             _ => return Ok(TreeNodeRecursion::Continue),
         };
         match subquery.outer_ref_columns.is_empty() || !keeps_empty_group(&subquery.subquery, is_scalar)? {
@@ -48,23 +53,37 @@ pub(super) fn refuse_empty_groups(step: &LogicalPlan) -> Result<()> {
 
 /// Whether a subquery has a total that is tied to the outer row, and that may give a row over no rows.
 fn keeps_empty_group(step: &LogicalPlan, is_made_up_for: bool) -> Result<bool> {
-    let is_total = |it: &Aggregate| Result::<_>::Ok(!it.input.all_out_ref_exprs().is_empty() && grouping_sets(&it.group_expr)?.iter().any(Vec::is_empty));
+    let is_total = |it: &Aggregate| {
+        Result::<_>::Ok(
+            !it.input.all_out_ref_exprs().is_empty() && grouping_sets(&it.group_expr)?.iter().any(Vec::is_empty),
+        )
+    };
     match step {
         LogicalPlan::Aggregate(total) if is_total(total)? => Ok(!(is_made_up_for && total.group_expr.is_empty())),
-        LogicalPlan::Filter(having) if let LogicalPlan::Aggregate(total) = &*having.input && is_total(total)? => {
+        LogicalPlan::Filter(having)
+            if let LogicalPlan::Aggregate(total) = &*having.input
+                && is_total(total)? =>
+        {
             let values = total.schema.columns().into_iter().rev().zip(total.aggr_expr.iter().rev());
             let is_count = |it: &Expr| matches!(it.clone().unalias(), Expr::AggregateFunction(call) if call.func.name().contains("count") || call.func.name() == "approx_distinct");
             let counts: Vec<_> = values.filter(|(_, it)| is_count(it)).map(|(column, _)| column).collect();
             let over_nothing = having.predicate.clone().transform_up(|expr| {
                 let Expr::Column(column) = &expr else { return Ok(Transformed::no(expr)) };
                 let data_type = total.schema.field_from_column(column)?.data_type();
-                let value = if counts.contains(column) { ScalarValue::new_zero(data_type) } else { ScalarValue::try_new_null(data_type) };
+                let value = if counts.contains(column) {
+                    ScalarValue::new_zero(data_type)
+                } else {
+                    ScalarValue::try_new_null(data_type)
+                };
                 Ok(Transformed::yes(lit(value?)))
             })?;
             let verdict = crate::expr::constant(over_nothing.data, &[]).ok();
             Ok(!matches!(verdict, Some(Expr::Literal(ScalarValue::Boolean(None | Some(false)), _))))
         }
-        _ => step.inputs().into_iter().try_fold(false, |found, input| Ok(found || keeps_empty_group(input, is_made_up_for)?)),
+        _ => step
+            .inputs()
+            .into_iter()
+            .try_fold(false, |found, input| Ok(found || keeps_empty_group(input, is_made_up_for)?)),
     }
 }
 

@@ -11,7 +11,8 @@ use crate::{Error, Result};
 
 pub(super) fn merge_keys(select: &mut Select) -> Result<()> {
     let mut keys = Keys { values: Vec::new(), depth: 0 };
-    let (mut is_bare_name_wrong, has_star) = (false, select.projection.iter().any(|it| matches!(it, SelectItem::Wildcard(_))));
+    let (mut is_bare_name_wrong, has_star) =
+        (false, select.projection.iter().any(|it| matches!(it, SelectItem::Wildcard(_))));
     for from in &select.from {
         let (left, is_alone) = (name_of(&from.relation), select.from.len() == 1 && from.joins.len() == 1);
         for join in &from.joins {
@@ -38,7 +39,9 @@ pub(super) fn merge_keys(select: &mut Select) -> Result<()> {
                             .into(),
                     ));
                 }
-                (Left(on) | LeftOuter(on), ..) if has_star && matches!(on, JoinConstraint::Using(_) | JoinConstraint::Natural) => {
+                (Left(on) | LeftOuter(on), ..)
+                    if has_star && matches!(on, JoinConstraint::Using(_) | JoinConstraint::Natural) =>
+                {
                     let refusal = "under `*`, a left join can't be NATURAL, and takes USING only as the one join of a named table; name the columns, or write ON";
                     return Err(Error::Query(refusal.into()));
                 }

@@ -22,7 +22,7 @@ impl Bitmaps {
     /// Each group with each of its values.
     pub(crate) fn pairs(&self) -> impl Iterator<Item = (u32, i64)> {
         let groups = self.words.chunks(self.width).zip(0..);
-        groups.flat_map(|(words, group)| rows_of(words).map(move |offset| (group, self.zone.min + offset as i64)))
+        groups.flat_map(move |(words, group)| rows_of(words).map(move |offset| (group, self.zone.min + offset as i64)))
     }
 
     pub(crate) fn counts(&self) -> Vec<i64> {

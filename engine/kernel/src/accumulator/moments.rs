@@ -24,7 +24,13 @@ pub struct Moments {
 impl Moments {
     /// Adds the rows of another group.
     pub fn merge(&mut self, other: &Self) {
-        let about_means = |&Self { count, means, xx, yy, xy }: &Self| Sums { origin: means, distances: [0.0; 2], squares: [xx, yy], products: xy, count };
+        let about_means = |&Self { count, means, xx, yy, xy }: &Self| Sums {
+            origin: means,
+            distances: [0.0; 2],
+            squares: [xx, yy],
+            products: xy,
+            count,
+        };
         let mut sums = about_means(self);
         sums.merge(&about_means(other));
         *self = sums.moments();
