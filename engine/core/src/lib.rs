@@ -95,7 +95,9 @@ pub use engine::{Engine, Metrics};
 pub use error::{Error, LocationLimit, Result, RetrievalResultSizeError, SetBy};
 pub use remote::{CallFailure, Transport};
 pub use render::Pivot;
-pub use report::{Explanation, LevelSize, NodeStats, Outcome, PlannedRetrieval, RetrievalKind, RetrievalStats, Run, Stats};
+pub use report::{
+    Explanation, LevelSize, NodeStats, Outcome, PlannedRetrieval, RetrievalKind, RetrievalStats, Run, Stats,
+};
 pub use request::{Answer, value_from_json};
 pub use rules::{Decided, Decider, Flaw, Verdict};
 pub use session::{Canceller, Session};

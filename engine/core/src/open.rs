@@ -86,7 +86,19 @@ fn assemble(builder: EngineBuilder) -> Result<Engine> {
         let roles = model.roles.iter().map(grant).collect::<Result<_>>()?;
         let (head, pool, clock, (leases, counters)) =
             (Head::new(snapshot, folder), pool.clone(), builder.clock, Default::default());
-        Result::<_>::Ok(Core { pool, memory, tuning, users: model.users, roles, head, cluster, leases, jobs, clock, counters })
+        Result::<_>::Ok(Core {
+            pool,
+            memory,
+            tuning,
+            users: model.users,
+            roles,
+            head,
+            cluster,
+            leases,
+            jobs,
+            clock,
+            counters,
+        })
     };
     if let Some(transport) = builder.transport {
         if !(tables.is_empty() && model.decisions.is_empty() && model.derived.is_empty() && builder.state.is_none()) {
