@@ -74,7 +74,7 @@ fn answer(session: &Session, bytes: &[u8], halt: &Halt) -> Answer {
         view.within(conditions, Stamp::from(&core.leases.token(blake3::hash(filter.as_bytes()))))
     };
     let answered = view().and_then(|view| call.about(&view, ask));
-    answered.unwrap_or_else(|error| Err(call.limits.blame(error, &budget, core).into()))
+    core.counters.note(answered.map_err(|error| call.limits.blame(error, &budget, core)))?
 }
 
 impl Call<'_> {
