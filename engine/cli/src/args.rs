@@ -2,11 +2,15 @@
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
+use std::time::Duration;
 
-use ashlar_cube::{Context, Filter, GetAggregatesQuery, ParseError, SqlQuery, Value, same_name, value_from_json};
+use ashlar_cube::{
+    Context, Filter, GetAggregatesQuery, Limit, ParseError, SqlQuery, Value, same_name, value_from_json,
+};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use serde_json::value::RawValue;
 
+use crate::node::{self, ClusterArgs, NodeArgs};
 use crate::serve::{self, ServeArgs};
 
 const OVERVIEW: &str = "\
@@ -117,6 +121,9 @@ pub enum Command {
     /// Serve a model: the explorer page, an HTTP API and the PostgreSQL wire
     #[command(after_help = serve::EXAMPLES)]
     Serve(ServeArgs),
+    /// Serve a model's cubes as a data node of a cluster
+    #[command(after_help = node::EXAMPLES)]
+    Node(NodeArgs),
 }
 
 #[derive(Args)]
@@ -256,7 +263,38 @@ pub struct EngineArgs {
     #[arg(long)]
     pub role: Option<String>,
     #[command(flatten)]
+    pub cluster: ClusterArgs,
+    #[command(flatten)]
     pub limits: LimitArgs,
+}
+
+/// The flags of the commands that stay up, and listen.
+#[derive(Args)]
+pub struct ServiceArgs {
+    /// Require TLS, with this certificate chain in PEM; any address but loopback needs it
+    #[arg(long, value_name = "FILE", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+    /// The certificate's private key, in PEM
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+    /// How often to bring in changes to the source files, or 'none'
+    #[arg(long, value_name = "TIME", default_value = "1m", value_parser = interval)]
+    pub sync_every: Limit<Duration>,
+}
+
+impl ServiceArgs {
+    /// The certificate chain and its key.
+    pub fn tls(&self) -> Option<(&PathBuf, &PathBuf)> {
+        self.tls_cert.as_ref().zip(self.tls_key.as_ref())
+    }
+}
+
+/// Reads a time as a time limit is spelt.
+fn interval(text: &str) -> Result<Limit<Duration>, String> {
+    let mut context = Context::default();
+    let time = context.set_by_name("time_limit", Some(text)).ok().and(context.time_limit);
+    let is_sound = |time: &Limit<Duration>| *time != Limit::AtMost(Duration::ZERO) && text != "default";
+    time.filter(is_sound).ok_or_else(|| "give a time such as 30s or 5m, or none".into())
 }
 
 /// Each flag is parsed into a context that holds its one value, so a faulty one is refused before any data is read.

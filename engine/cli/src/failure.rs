@@ -1,10 +1,13 @@
 //! Why a command failed, what it says about that, and its exit status.
 
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind};
 use std::process::ExitCode;
 
+use ashlar_cluster::SetupError;
 use ashlar_cube::Error;
 use ashlar_server::StartError;
+
+use crate::output;
 
 const FAILED: u8 = 1;
 const WRONG_USAGE: u8 = 2;
@@ -17,6 +20,7 @@ pub enum Failure {
     Usage(String),
     Engine(Error),
     Server(StartError),
+    Cluster(SetupError),
     /// Runs that have said why they failed.
     Runs {
         failed: usize,
@@ -43,6 +47,19 @@ impl From<StartError> for Failure {
     }
 }
 
+impl From<SetupError> for Failure {
+    fn from(error: SetupError) -> Self {
+        match error {
+            SetupError::NeedsTls(_) => {
+                Self::Usage(format!("{error}: give a data node --tls-cert and --tls-key, and call it at https://"))
+            }
+            SetupError::NoAuthority(_) => Self::Usage(format!("{error}: give --nodes-ca FILE")),
+            SetupError::NoToken | SetupError::Token | SetupError::Url { .. } => Self::Usage(error.to_string()),
+            _ => Self::Cluster(error),
+        }
+    }
+}
+
 impl Failure {
     pub fn report(self) -> ExitCode {
         let (status, message) = match self {
@@ -51,13 +68,13 @@ impl Failure {
             Self::Io { doing, error } => (FAILED, format!("can't {doing}: {error}")),
             Self::Runs { failed, of } => (FAILED, format!("{failed} of {of} runs failed")),
             Self::Server(error) => (FAILED, error.to_string()),
+            Self::Cluster(error) => (FAILED, error.to_string()),
             Self::Usage(message) => (WRONG_USAGE, message),
             Self::Engine(error @ Error::Cancelled) => (INTERRUPTED, error.to_string()),
             Self::Engine(error) if error.is_limit() => (LIMITED, format!("{error}{}", hint(&error))),
             Self::Engine(error) => (FAILED, error.to_string()),
         };
-        // If standard error is closed too, the status is all that is left to say it with.
-        let _ = writeln!(io::stderr(), "error: {message}");
+        output::report(message);
         status.into()
     }
 }

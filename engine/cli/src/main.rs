@@ -4,6 +4,7 @@
 
 mod args;
 mod failure;
+mod node;
 mod open;
 mod output;
 mod runs;
@@ -34,6 +35,7 @@ fn main() -> ExitCode {
         Command::Run { engine, watch: true } => runs::watch(&engine),
         Command::Batch(args) => batch(&args),
         Command::Serve(args) => serve::serve(&args),
+        Command::Node(args) => node::node(&args),
     };
     outcome.map_or_else(Failure::report, |()| ExitCode::SUCCESS)
 }
@@ -93,9 +95,10 @@ fn batch(args: &EngineArgs) -> Result<(), Failure> {
         Ok(mut session) => session
             .answer_lines(io::stdin().lock(), io::stdout().lock())
             .map_err(|error| Failure::Io { doing: "read a request or write its answer".into(), error }),
-        Err(error) => {
+        Err(Failure::Engine(error)) => {
             output::print(|out| writeln!(out, "{}", error.to_json()))?;
             Err(error.into())
         }
+        Err(other) => Err(other),
     }
 }

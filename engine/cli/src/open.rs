@@ -2,15 +2,15 @@
 
 use std::mem::ManuallyDrop;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
-use std::sync::{Mutex, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 use std::{process, thread};
 
-use ashlar_cube::{Canceller, Engine, Progress, Result, Session};
+use ashlar_cube::{Canceller, Engine, Progress, Session};
 use indicatif::{HumanCount, ProgressBar, ProgressDrawTarget};
 
 use crate::args::EngineArgs;
-use crate::failure::INTERRUPTED;
+use crate::failure::{Failure, INTERRUPTED};
 
 /// A load that ends sooner than this shows nothing, where a spinner would only flicker.
 const PATIENCE: Duration = Duration::from_millis(300);
@@ -20,7 +20,7 @@ static CANCELLER: OnceLock<Canceller> = OnceLock::new();
 static LISTENER: Mutex<Option<Sender<()>>> = Mutex::new(None);
 
 /// The session is never dropped: the process is about to end, and that frees a large engine faster than it can itself.
-pub fn open(args: &EngineArgs) -> Result<ManuallyDrop<Session>> {
+pub fn open(args: &EngineArgs) -> Result<ManuallyDrop<Session>, Failure> {
     let spinner = ProgressBar::new_spinner().with_message(format!("opening {}", args.model.display()));
     spinner.set_draw_target(ProgressDrawTarget::hidden());
     handle_ctrl_c(spinner.clone());
@@ -36,6 +36,9 @@ pub fn open(args: &EngineArgs) -> Result<ManuallyDrop<Session>> {
     }
     if let Some(folder) = &args.state {
         builder = builder.with_state(folder);
+    }
+    if let Some(cluster) = args.cluster.cluster()? {
+        builder = builder.with_transport(Arc::new(cluster));
     }
     let mut session = spinning(&spinner, || builder.open())?.session();
     // Sorting needed room for the rows twice over, and the allocator would keep it for a while.

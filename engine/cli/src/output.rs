@@ -1,5 +1,6 @@
 //! Where a result goes, and in which format.
 
+use std::fmt::Display;
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
@@ -52,6 +53,11 @@ impl OutputArgs {
 pub fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<(), Failure> {
     buffered(io::stdout().lock(), write)
         .map_err(|error| Failure::Io { doing: "write to standard output".into(), error })
+}
+
+/// Writes to standard error. If that is closed, a service goes on, and a command still has its exit status.
+pub fn report(failure: impl Display) {
+    let _ = writeln!(io::stderr(), "error: {failure}");
 }
 
 fn buffered(out: impl Write, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {

@@ -1,6 +1,5 @@
 //! `refresh` and `run`: a line for each run of a calculated table or an analytic.
 
-use std::io::{self, Write};
 use std::sync::mpsc::channel;
 
 use ashlar_cube::{RunRecord, SourceFiles};
@@ -40,8 +39,7 @@ pub fn watch(args: &EngineArgs) -> Result<(), Failure> {
     reports.into_iter().try_for_each(|report| match report {
         Ok(run) => print(&[run]),
         Err(error) => {
-            // The runs go on, whether or not anybody hears of this.
-            let _ = writeln!(io::stderr(), "error: {error}");
+            output::report(error);
             Ok(())
         }
     })

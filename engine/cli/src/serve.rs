@@ -1,15 +1,12 @@
 //! `ashlar serve`: its flags, and what it prints.
 
-use std::io::{self, Write};
 use std::net::SocketAddr;
-use std::path::PathBuf;
-use std::time::Duration;
 
-use ashlar_cube::{Context, Limit, User};
+use ashlar_cube::{Limit, User};
 use ashlar_server::{Account, Server};
 use clap::Args;
 
-use crate::args::EngineArgs;
+use crate::args::{EngineArgs, ServiceArgs};
 use crate::failure::Failure;
 use crate::open::{open, wait_for_signal};
 use crate::output;
@@ -33,18 +30,11 @@ pub struct ServeArgs {
     /// Where to serve the PostgreSQL wire
     #[arg(long, value_name = "IP:PORT", default_value = "127.0.0.1:7701")]
     postgres: SocketAddr,
-    /// Require TLS, with this certificate chain in PEM; any address but loopback needs it
-    #[arg(long, value_name = "FILE", requires = "tls_key")]
-    tls_cert: Option<PathBuf>,
-    /// The certificate's private key, in PEM
-    #[arg(long, value_name = "FILE", requires = "tls_cert")]
-    tls_key: Option<PathBuf>,
     /// Without TLS, also answer to this host name, as a proxy passes it on; repeat it for more
     #[arg(long = "host", value_name = "NAME")]
     hosts: Vec<String>,
-    /// How often to bring in changes to the source files, or 'none'
-    #[arg(long, value_name = "TIME", default_value = "1m", value_parser = interval)]
-    sync_every: Limit<Duration>,
+    #[command(flatten)]
+    service: ServiceArgs,
     #[command(flatten)]
     engine: EngineArgs,
 }
@@ -58,17 +48,17 @@ pub fn serve(args: &ServeArgs) -> Result<(), Failure> {
     let guest = users.is_empty().then(|| (Account::random_secret(), Account::random_secret()));
 
     let mut builder = Server::builder((*session).clone()).with_http(args.http).with_postgres(args.postgres);
-    builder = builder.with_failure_report(|failure| drop(writeln!(io::stderr(), "error: {failure}")));
+    builder = builder.with_failure_report(|failure| output::report(failure));
     for user in users {
         builder = builder.with_account(Account::from_env(user)?);
     }
     if let Some((password, token)) = &guest {
         builder = builder.with_account(Account::new(GUEST, password).with_token(token));
     }
-    if let Some((certificate, key)) = args.tls_cert.as_ref().zip(args.tls_key.as_ref()) {
+    if let Some((certificate, key)) = args.service.tls() {
         builder = builder.with_tls(certificate, key);
     }
-    if let Limit::AtMost(pause) = args.sync_every {
+    if let Limit::AtMost(pause) = args.service.sync_every {
         builder = builder.with_sync_every(pause);
     }
     let signal = wait_for_signal();
@@ -83,12 +73,4 @@ pub fn serve(args: &ServeArgs) -> Result<(), Failure> {
     let _ = signal.recv();
     server.stop();
     Ok(())
-}
-
-/// Reads a time as a time limit is spelt.
-fn interval(text: &str) -> Result<Limit<Duration>, String> {
-    let mut context = Context::default();
-    let time = context.set_by_name("time_limit", Some(text)).ok().and(context.time_limit);
-    let is_sound = |time: &Limit<Duration>| *time != Limit::AtMost(Duration::ZERO) && text != "default";
-    time.filter(is_sound).ok_or_else(|| "give a time such as 30s or 5m, or none".into())
 }
