@@ -36,7 +36,7 @@ fn ask(space: &Space, seed: usize, rng: &mut Rng) {
 }
 
 /// A journey and its rows. Half of all nestings are null everywhere, which tests little, so those get two more tries.
-fn telling_journey(rng: &mut Rng, space: &Space) -> (Journey, Vec<Row>) {
+pub fn telling_journey(rng: &mut Rng, space: &Space) -> (Journey, Vec<Row>) {
     let mut draw = || {
         let journey = journey(rng, space);
         let rows = journey.rows(space);

@@ -17,6 +17,10 @@ struct Calculated;
 struct Cli;
 
 #[cfg(doctest)]
+#[doc = include_str!("../docs/cluster.md")]
+struct Cluster;
+
+#[cfg(doctest)]
 #[doc = include_str!("../docs/commits.md")]
 struct Commits;
 

@@ -15,6 +15,7 @@ mod arithmetic;
 mod calculated;
 mod cancellation;
 mod cells;
+mod cluster;
 mod combined;
 mod commits;
 mod concurrency;

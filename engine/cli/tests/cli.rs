@@ -1,5 +1,7 @@
 //! Runs the binary as a user would, on the example shop and on files small enough to add up by eye.
 
+#[cfg(unix)]
+mod cluster;
 mod crash;
 #[cfg(unix)]
 mod manual;
@@ -10,6 +12,7 @@ use std::fs;
 use std::io::{BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::time::Duration;
 
 use serde_json::{Value as Json, json};
 
@@ -58,6 +61,18 @@ fn file(name: &str, text: &str) -> PathBuf {
     let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
     fs::write(&path, text).unwrap();
     path
+}
+
+/// Waits for something that is bound to happen.
+#[track_caller]
+fn until(mut holds: impl FnMut() -> bool) {
+    for _ in 0..3_000 {
+        if holds() {
+            return;
+        }
+        std::thread::sleep(Duration::from_millis(20));
+    }
+    panic!("it never happened");
 }
 
 #[test]

@@ -61,7 +61,7 @@ impl Example {
     }
 
     fn runs_ashlar(&self) -> bool {
-        self.script().split("| ").any(|stage| stage.starts_with("ashlar "))
+        self.script().split("| ").any(|stage| stage.starts_with("ashlar ") || stage.starts_with("docs/examples/"))
     }
 
     /// What is wrong with it, if anything.

@@ -8,13 +8,14 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 use std::path::Path;
 use std::process::{Child, ChildStdout, Command, Stdio};
-use std::time::Duration;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::Value as Json;
 use tempfile::TempDir;
 use tokio_postgres::{Client, NoTls};
+
+use crate::until;
 
 const MODEL: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/clients/model.toml");
 /// Twenty-seven billion rows, none of which passes.
@@ -48,18 +49,6 @@ fn command(model: impl AsRef<Path>, flags: &[&str]) -> Command {
 
 fn basic(name: &str, password: &str) -> String {
     format!("Authorization: Basic {}", BASE64_STANDARD.encode(format!("{name}:{password}")))
-}
-
-/// Waits for something that is bound to happen.
-#[track_caller]
-fn until(mut holds: impl FnMut() -> bool) {
-    for _ in 0..3_000 {
-        if holds() {
-            return;
-        }
-        std::thread::sleep(Duration::from_millis(20));
-    }
-    panic!("it never happened");
 }
 
 impl Served {

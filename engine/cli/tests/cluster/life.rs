@@ -1,0 +1,53 @@
+//! What a data node does by itself, what it reports, and how it ends.
+
+use serde_json::{Value as Json, json};
+
+use super::{Files, Node, ask, command, outcome, query_node};
+use crate::until;
+
+#[test]
+fn a_node_syncs_its_sources_and_runs_its_schedules() {
+    let files = Files::new();
+    files.numbers(".", 1..3);
+    let model = "tables.numbers.source = 'numbers.csv'
+        calculated.totals = { sql = 'select sum(n) as whole from numbers', every = '1s' }
+        cubes.numbers = {}
+        cubes.totals = {}";
+    let node = Node::start(files.write("model.toml", model), &["--sync-every", "50ms"]);
+    let session = query_node(&[&node.url]).open().unwrap().session();
+    let most = |cube, column| {
+        ask(&session, &json!({"op": "query", "cube": cube, "measures": [format!("max({column}) as most")]}))["rows"]
+            .take()
+    };
+    until(|| most("totals", "whole") == json!([[3]]));
+    files.numbers(".", 1..5);
+    until(|| most("numbers", "n") == json!([[4]]) && most("totals", "whole") == json!([[10]]));
+}
+
+#[test]
+fn explain_analyze_shows_each_node() {
+    let files = Files::new();
+    let nodes = [("a", 0..2), ("b", 1..4)].map(|(folder, numbers)| Node::start(files.numbers(folder, numbers), &[]));
+    let urls = nodes.each_ref().map(|node| node.url.as_str());
+    let mut explain = command("explain", files.empty_model(), &["--by", "n", "--analyze", "--nodes", &urls.join(",")]);
+    let text = outcome(&mut explain).out;
+    assert!(urls.iter().all(|url| text.contains(url)), "{text}");
+
+    let plan: Json = serde_json::from_str(&outcome(explain.args(["--format", "json"])).out).unwrap();
+    assert_eq!(plan["run"]["row_count"], 4);
+    for (place, locations) in [2, 3].into_iter().enumerate() {
+        let node = &plan["run"]["nodes"][place];
+        assert_eq!([&node["url"], &node["locations"]], [&json!(urls[place]), &json!(locations)]);
+        assert!(node["bytes"].as_u64() > Some(0) && node["seconds"].is_number(), "{node}");
+    }
+}
+
+#[test]
+fn sigterm_ends_a_node_cleanly() {
+    let files = Files::new();
+    let mut node = Node::start(files.numbers(".", 0..3), &[]);
+    let session = query_node(&[&node.url]).open().unwrap().session();
+    node.signal("TERM");
+    assert_eq!(node.process.wait().unwrap().code(), Some(0));
+    assert_eq!(ask(&session, &json!({"op": "query", "by": ["n"]}))["error"]["kind"], "node");
+}
