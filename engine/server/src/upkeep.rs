@@ -24,7 +24,10 @@ impl Default for Upkeep {
 impl Upkeep {
     /// Goes on until the server is closing.
     pub async fn run(&self, shared: &Shared) {
-        tokio::join!(self.run_schedules(shared), self.sync(shared));
+        // A query node has no tables, and its data nodes keep up their own.
+        if shared.engine.session().sql_tables().iter().any(|table| table.schema == "public") {
+            tokio::join!(self.run_schedules(shared), self.sync(shared));
+        }
     }
 
     async fn run_schedules(&self, shared: &Shared) {

@@ -1,9 +1,11 @@
 //! What a data node does by itself, what it reports, and how it ends.
 
+use std::io::{BufRead, BufReader};
+
 use serde_json::{Value as Json, json};
 
-use super::{Files, Node, ask, command, outcome, query_node};
-use crate::until;
+use super::{FREE, Files, Node, ask, command, outcome, query_node, signal};
+use crate::{finish, until};
 
 #[test]
 fn a_node_syncs_its_sources_and_runs_its_schedules() {
@@ -50,4 +52,16 @@ fn sigterm_ends_a_node_cleanly() {
     node.signal("TERM");
     assert_eq!(node.process.wait().unwrap().code(), Some(0));
     assert_eq!(ask(&session, &json!({"op": "query", "by": ["n"]}))["error"]["kind"], "node");
+}
+
+#[test]
+fn a_server_on_a_query_node_has_nothing_to_sync_or_schedule() {
+    let files = Files::new();
+    let node = Node::start(files.numbers(".", 0..3), &[]);
+    let flags = ["--http", FREE, "--postgres", FREE, "--sync-every", "1ms", "--nodes", &node.url];
+    let mut server = command("serve", files.empty_model(), &flags).spawn().unwrap();
+    BufReader::new(server.stdout.as_mut().unwrap()).read_line(&mut String::new()).unwrap();
+    signal(&server, "TERM");
+    let ended = finish(server);
+    assert_eq!((ended.status, ended.err.as_str()), (0, ""));
 }

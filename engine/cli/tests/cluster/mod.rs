@@ -42,6 +42,11 @@ fn outcome(command: &mut Command) -> Outcome {
     finish(command.spawn().unwrap())
 }
 
+fn signal(process: &Child, name: &str) {
+    let kill = format!("kill -{name} {}", process.id());
+    assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+}
+
 fn credentials() -> Credentials {
     Credentials::new(TOKEN).unwrap()
 }
@@ -75,8 +80,7 @@ impl Node {
     }
 
     fn signal(&self, name: &str) {
-        let kill = format!("kill -{name} {}", self.process.id());
-        assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+        signal(&self.process, name);
     }
 }
 
