@@ -112,6 +112,28 @@ fn letter_case_does_not_matter_and_a_result_keeps_its_spelling() {
 }
 
 #[test]
+fn a_result_may_have_a_column_twice() {
+    check(
+        &FLEET,
+        &[
+            ("select id, id, r.dock, r.dock from rides r where id = 1 order by id", "id, id, dock, dock \n 1, 1, 1, 1"),
+            ("select 1 as N, 2 as N", "N, N \n 1, 2"),
+            (
+                "select city, city, count(*) as n from docks group by city order by 3 limit 1",
+                "city, city, n \n Tromsø, Tromsø, 1",
+            ),
+        ],
+    );
+}
+
+#[test]
+fn a_pattern_may_have_an_escape_of_its_own() {
+    let statement = r"select '5%' like '5/%' escape '/' as a, '55' like '5/%' escape '/' as b,
+                      'a\b/' ilike 'A\_..' escape '.' as c, 'a\b.' ilike 'A\_..' escape '.' as d";
+    check(&FLEET, &[(statement, "a, b, c, d \n true, false, false, true")]);
+}
+
+#[test]
 fn parameters_are_values_and_never_text_of_the_statement() {
     let minutes =
         |condition: &str| SqlQuery::new(format!("select sum(minutes) as it from cubes.rides where {condition}"));

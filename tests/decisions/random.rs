@@ -93,6 +93,8 @@ fn decider(rules: &[Rule], hit: HitPolicy, validate: bool) -> Decider {
     let table = table.with_ranking("y", RANKING).with_default("y", DEFAULT);
     let line = |Rule { cells: [(i, _), (f, _), (s, _)], action, priority }: &Rule| {
         let action = action.map_or("i + 1".into(), |literal| literal.map_or(String::new(), |it| it.to_string()));
+        // With nothing but its description, it would be a heading.
+        let s = if [s, i, f].iter().all(|it| it.is_empty()) { "-" } else { s };
         format!("\"{s}\",{action},\"{i}\",{},\"{f}\",why\n", priority.map_or(String::new(), |it| it.to_string()))
     };
     let csv = format!("s,y,i,priority,f,description\n{}", rules.iter().map(line).collect::<String>());

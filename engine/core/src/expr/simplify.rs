@@ -10,9 +10,10 @@ use datafusion::common::{DFSchemaRef, ScalarValue};
 use datafusion::error::Result;
 use datafusion::functions::core::coalesce::CoalesceFunc;
 use datafusion::functions::core::nvl::NVLFunc;
+use datafusion::functions::regex::expr_fn::regexp_replace;
 use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::simplify::{ExprSimplifyResult, SimplifyContext, SimplifyContextBuilder};
-use datafusion::logical_expr::{Between, Cast, Expr, ExprSchemable, Operator, TryCast, Volatility, cast, lit};
+use datafusion::logical_expr::{Between, Cast, Expr, ExprSchemable, Like, Operator, TryCast, Volatility, cast, lit};
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 use datafusion::physical_expr::create_physical_expr;
 
@@ -60,6 +61,12 @@ impl Simplifier {
             Expr::Between(Between { expr, negated, low, high }) if may_copy([&*expr]) => {
                 let within = self.node(expr.clone().gt_eq(*low))?.and(self.node(expr.lt_eq(*high))?);
                 return self.node(if negated { !self.node(within)? } else { within });
+            }
+            // Arrow's only escape is the backslash, so the pattern is respelt with that.
+            Expr::Like(like @ Like { escape_char: Some(escape), .. }) if escape != '\\' => {
+                let escaped = lit(format!(r"(?s)\x{{{:x}}}(.)|(\\)", u32::from(escape)));
+                let pattern = self.node(regexp_replace(*like.pattern, escaped, lit(r"\${1}${2}"), Some(lit("g"))))?;
+                Expr::Like(Like { pattern: pattern.into(), escape_char: None, ..like })
             }
             other => comparison::rewrite(arithmetic::rewrite(other, &self.schema)?.data, &self.schema)?.data,
         };

@@ -177,7 +177,7 @@ fn rule_order(sheet: &Sheet, used: &[usize]) -> Result<Vec<u32>> {
         sheet.columns[column].cells[sheet.columns[column].codes[row as usize] as usize].is_empty()
     };
     if let Some(description) = sheet.find("description").filter(|column| !used.contains(column)) {
-        order.retain(|&row| is_blank(row, description) || !used.iter().all(|&column| is_blank(row, column)));
+        order.retain(|&row| (0..sheet.columns.len()).any(|column| is_blank(row, column) == (column == description)));
     }
     let Some(column) = sheet.find("priority").filter(|column| !used.contains(column)) else { return Ok(order) };
     let own = &sheet.columns[column];

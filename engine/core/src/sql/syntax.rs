@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 
 use datafusion::common::ScalarValue;
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 
 use super::relation::CUBES;
 use crate::expr::ast::{
@@ -27,7 +27,7 @@ pub(super) enum Explain {
 
 impl Syntax {
     pub fn parse(text: &str) -> Result<Self> {
-        let (statement, spellings) = expr::parse_statement(text)?;
+        let (statement, mut spellings) = expr::parse_statement(text)?;
         let (statement, explain) = match statement {
             ast::Statement::Explain { statement, analyze, format: None, options: None, .. } => {
                 (*statement, Some(if analyze { Explain::Analyze } else { Explain::Plan }))
@@ -38,6 +38,9 @@ impl Syntax {
         let _ = VisitMut::visit(&mut query, &mut MeasureOwners);
         if let ControlFlow::Break(error) = VisitMut::visit(&mut query, &mut Repairs) {
             return Err(*error);
+        }
+        if let ast::SetExpr::Select(select) = &mut *query.body {
+            rename_repeats(select, &mut spellings);
         }
         Ok(Self { query, explain, spellings })
     }
@@ -84,6 +87,33 @@ pub(crate) fn tables_in(text: &str) -> Result<Vec<String>> {
         _ => table.table().into(),
     };
     Ok(tables.into_iter().map(name).collect())
+}
+
+/// A result may have a column twice, and a plan may not. So each repeat gets an alias, which is spelt as the first.
+fn rename_repeats(select: &mut Select, spellings: &mut HashMap<String, String>) {
+    let mut seen = HashSet::new();
+    for (at, item) in select.projection.iter_mut().enumerate() {
+        let (name, expr) = match &*item {
+            ast::SelectItem::ExprWithAlias { expr, alias } => (vec![alias.value.clone()], expr),
+            ast::SelectItem::UnnamedExpr(expr) => (name_of(expr), expr),
+            _ => continue,
+        };
+        if let Some(name) = seen.replace(name).and_then(|mut parts| parts.pop()) {
+            let alias = format!("{name}#{at}");
+            spellings.insert(alias.clone(), spellings.get(&name).cloned().unwrap_or(name));
+            *item = ast::SelectItem::ExprWithAlias { expr: expr.clone(), alias: ast::Ident::with_quote('"', alias) };
+        }
+    }
+}
+
+/// With its qualifiers. Expressions that differ only in their casts have one name.
+fn name_of(expr: &Expr) -> Vec<String> {
+    match expr {
+        Expr::Cast { expr, .. } | Expr::Nested(expr) => name_of(expr),
+        Expr::Identifier(name) => vec![name.value.clone()],
+        Expr::CompoundIdentifier(names) => names.iter().map(|it| it.value.clone()).collect(),
+        other => vec![other.to_string()],
+    }
 }
 
 /// Rewrites or refuses what DataFusion would answer wrongly.
