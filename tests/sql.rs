@@ -134,6 +134,29 @@ fn a_pattern_may_have_an_escape_of_its_own() {
 }
 
 #[test]
+fn timestamps_are_cut_to_periods_on_the_kernel_or_off_it() {
+    let rows = "at,                   n
+                1969-12-31T23:59:59Z, 1
+                2024-02-29T10:15:00Z, 2
+                2024-03-03T10:45:00Z, 4
+                2024-03-04T00:00:00Z, 8
+                9000-12-31T12:00:00Z, 16
+                ,                     32";
+    let fixture = Fixture::flat("at = 'timestamp'", rows);
+    for (period, filter, days) in [
+        ("week", "", "1969-12-29, 1 \n 2024-02-26, 6 \n 2024-03-04, 8 \n 9000-12-29, 16"),
+        ("month", "", "1969-12-01, 1 \n 2024-02-01, 2 \n 2024-03-01, 12 \n 9000-12-01, 16"),
+        ("QUARTER", "where n > 0", "1969-10-01, 1 \n 2024-01-01, 14 \n 9000-10-01, 16"),
+    ] {
+        let groups = format!("select date_trunc('{period}', at) as start, sum(n) as n from facts {filter} group by 1");
+        let statement = format!("select cast(start as date) as day, n from ({groups}) t order by 1");
+        check(&fixture, &[(&statement, &format!("day, n \n {days} \n null, 32"))]);
+        let is_on_kernel = |session| plan(&session, &statement).contains("kernel grouping");
+        assert!(two_sessions(&fixture).all(|session| is_on_kernel(session) == filter.is_empty()));
+    }
+}
+
+#[test]
 fn parameters_are_values_and_never_text_of_the_statement() {
     let minutes =
         |condition: &str| SqlQuery::new(format!("select sum(minutes) as it from cubes.rides where {condition}"));

@@ -17,15 +17,13 @@ use hashbrown::HashSet;
 use super::analysis::table_of;
 use super::states::stored_type;
 use crate::Result;
-use crate::expr::exact_cast;
+use crate::expr::{Period, exact_cast};
 use crate::store::values::to_lane;
 use crate::store::{Sieve, Tuples};
 use crate::types::MICROS_PER_DAY as DAY;
 
-const SECOND: i64 = 1_000_000;
-const HOUR: i64 = 3_600 * SECOND;
 /// No time zone, and no change of its clocks, moves a time by more.
-const ZONE_SLACK: i64 = 26 * HOUR;
+const ZONE_SLACK: i64 = 26 * (DAY / 24);
 
 /// The column of a source that a key comes from.
 pub(super) struct Trace {
@@ -97,17 +95,7 @@ fn width(function: &ScalarUDF, step: &ScalarValue) -> Option<i64> {
                 .checked_mul(DAY)?
                 .checked_add(i64::try_from(u64::try_from(step.nanoseconds).ok()?.div_ceil(1_000)).ok()?)
         }
-        ("date_trunc", _) => Some(match step.try_as_str()??.to_lowercase().as_str() {
-            "second" => SECOND,
-            "minute" => 60 * SECOND,
-            "hour" => HOUR,
-            "day" => DAY,
-            "week" => 7 * DAY,
-            "month" => 31 * DAY,
-            "quarter" => 92 * DAY,
-            "year" => 366 * DAY,
-            _ => return None,
-        }),
+        ("date_trunc", _) => Period::named(step).map(Period::longest),
         _ => None,
     }
 }

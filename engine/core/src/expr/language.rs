@@ -19,6 +19,7 @@ use datafusion::sql::planner::{ParserOptions, PlannerContext, SqlToRel};
 use super::bind::Bindings;
 use super::simplify::Simplifier;
 use super::sum::ExactSum;
+use super::truncation::DateTrunc;
 use super::{Aggregate, Scalar, Scope, ast, guarded, parse};
 use crate::rules::Decision;
 use crate::types::{column_type, type_name};
@@ -58,8 +59,9 @@ pub(super) struct Planned<I> {
 impl Language {
     /// DataFusion's functions, and then the user's.
     pub fn new(scalars: Vec<Arc<ScalarUDF>>, aggregates: Vec<Arc<AggregateUDF>>) -> Self {
+        let own = [Arc::new(DateTrunc::default().into())];
         Self {
-            scalars: by_name!(SessionStateDefaults::default_scalar_functions().iter().chain(&scalars)),
+            scalars: by_name!(SessionStateDefaults::default_scalar_functions().iter().chain(&own).chain(&scalars)),
             higher_order: by_name!(&SessionStateDefaults::default_higher_order_functions()),
             aggregates: by_name!(SessionStateDefaults::default_aggregate_functions().iter().chain(&aggregates)),
             planners: SessionStateDefaults::default_expr_planners(),

@@ -18,6 +18,7 @@ mod scalar;
 mod shape;
 mod simplify;
 mod sum;
+mod truncation;
 
 pub(crate) use aggregate::{Aggregate, General, Native, is_standard};
 pub(crate) use arithmetic::as_exact;
@@ -33,3 +34,4 @@ pub(crate) use plan::{
 pub(crate) use portable::Portable;
 pub(crate) use scalar::{Scalar, exact_cast, guarded};
 pub(crate) use simplify::{coarser, has_more_nodes};
+pub(crate) use truncation::{Period, truncates_a_column};

@@ -151,6 +151,22 @@ pub(super) fn relation_under(grouping: &Aggregate) -> Option<&Relation> {
     }
 }
 
+/// The keys of a grouping that cut a timestamp to a period. With a filter there are none, since few rows may pass it.
+pub(super) fn period_keys(
+    grouping: &Aggregate,
+    relation: &Relation,
+    cube: &CubeModel,
+) -> Result<Vec<(Expr, Scalar<Attribute>)>> {
+    let facts = Facts::at(&grouping.input, relation, cube).transpose()?.filter(|it| it.conditions.is_empty());
+    let Some(facts) = facts else { return Ok(Vec::new()) };
+    let keys = grouping_set_to_exprlist(&grouping.group_expr)?.into_iter().filter_map(|key| facts.inline(key));
+    let with_value = |key: Expr| {
+        let (expr, schema, inputs) = facts.bind(key.clone(), |it| it)?;
+        Ok((key, Scalar::new(expr, &schema, &inputs)?))
+    };
+    keys.filter(expr::truncates_a_column).map(with_value).collect()
+}
+
 /// A grouping in the planner's terms.
 pub(super) struct Handover {
     grouping: SqlGrouping,
@@ -162,11 +178,19 @@ pub(super) struct Handover {
 }
 
 impl Handover {
-    /// `None` if it is DataFusion's to run.
-    pub fn new(grouping: &Aggregate, relation: &Relation, view: &View) -> Result<Option<Self>> {
-        let Some(facts) = Facts::at(&grouping.input, relation, view.cube).transpose()? else { return Ok(None) };
+    /// `None` if it is DataFusion's to run. The cube has a column for each of the `computed` keys.
+    pub fn new(
+        grouping: &Aggregate,
+        relation: &Relation,
+        cube: &CubeModel,
+        computed: &[(Expr, Attribute)],
+    ) -> Result<Option<Self>> {
+        let Some(facts) = Facts::at(&grouping.input, relation, cube).transpose()? else { return Ok(None) };
         let written = grouping_set_to_exprlist(&grouping.group_expr)?;
-        let key = |expr: &&Expr| facts.attribute(facts.inline(expr)?.try_as_col()?);
+        let key = |expr: &&Expr| match facts.inline(expr)? {
+            Expr::Column(column) => facts.attribute(&column),
+            other => computed.iter().find(|(key, _)| *key == other).map(|(_, column)| *column),
+        };
         let Some(keys) = written.iter().map(key).collect::<Option<Vec<_>>>() else { return Ok(None) };
         // A set may have one of two keys that stand for the same column, and the kernel can't tell them apart.
         let has_sets = matches!(grouping.group_expr[..], [Expr::GroupingSet(_)]);

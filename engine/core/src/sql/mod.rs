@@ -21,6 +21,7 @@ mod statement;
 mod subquery;
 mod syntax;
 mod using;
+mod widened;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;

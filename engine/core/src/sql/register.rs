@@ -86,7 +86,7 @@ fn unlimited(session: &Session) -> Arc<Reading> {
 
 fn hand_over(grouping: &Aggregate, relation: &Relation, session: Session) -> Result<Option<LogicalPlan>> {
     let (reading, source) = (unlimited(&session), relation.source);
-    let handover = session.guarded(|| Handover::new(grouping, relation, &reading.view(source)?))?;
+    let handover = session.guarded(|| Handover::new(grouping, relation, reading.view(source)?.cube, &[]))?;
     let stand_in = |handover| {
         let provider = |schema| Arc::new(OnKernel { schema, handover: Arc::new(handover), source, session }) as _;
         rows::stand_in("kernel grouping", &grouping.schema, provider)

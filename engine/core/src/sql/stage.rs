@@ -17,12 +17,17 @@ use hashbrown::HashMap;
 use super::handover::{self, Handover};
 use super::meter::Meter;
 use super::relation::provider;
-use super::{Reading, gauge, measure, operators, rows, subquery};
+use super::widened::Widened;
+use super::{Reading, Source, gauge, measure, operators, rows, subquery};
+use crate::cube::View;
 use crate::engine::Core;
 use crate::exec::Limits;
 use crate::expr::{Params, exact_cast};
 use crate::render::Count;
 use crate::{Error, LevelSize, Result, RetrievalKind, RetrievalStats, Stats};
+
+/// What a row takes at most, for each key of a [widened](Widened) table: a value and a code.
+const BYTES_PER_KEY: usize = 12;
 
 pub(super) struct Stages<'a> {
     core: &'a Core,
@@ -118,14 +123,33 @@ impl<'a> Stages<'a> {
     fn on_kernel(&mut self, grouping: &Aggregate, name: &str) -> Result<Option<Vec<RecordBatch>>> {
         let Some(relation) = handover::relation_under(grouping) else { return Ok(None) };
         let view = self.reading.view(relation.source)?;
-        let Some(handover) = Handover::new(grouping, relation, &view)? else { return Ok(None) };
-        handover.plan(&view, (self.core, self.limits, self.stats.locations), self.params, |execution| {
+        if let Some(handover) = Handover::new(grouping, relation, view.cube, &[])? {
+            return self.hand_over(&handover, &view, name).map(Some);
+        }
+        // Every row gets its period and its codes before any is grouped, so a limit would stop that late.
+        let is_limited = self.limits.room(0).is_some() || view.budget.max_bytes().is_some();
+        if is_limited || !matches!(relation.source, Source::Table(_)) {
+            return Ok(None);
+        }
+        let periods = handover::period_keys(grouping, relation, view.cube)?;
+        let bytes = view.fact_count()? as usize * BYTES_PER_KEY * grouping.group_expr_len()?;
+        if periods.is_empty() || bytes > self.core.memory.capacity().saturating_sub(self.core.memory.used()) / 2 {
+            return Ok(None);
+        }
+        let Some(mut wide) = Widened::new(&view, periods)? else { return Ok(None) };
+        let Some(handover) = Handover::new(grouping, relation, &wide.cube, &wide.keys)? else { return Ok(None) };
+        let _memory = wide.fill(&view, bytes)?;
+        self.hand_over(&handover, &View::new(&wide.cube, &wide.snapshot, view.budget), name).map(Some)
+    }
+
+    fn hand_over(&mut self, handover: &Handover, view: &View, name: &str) -> Result<Vec<RecordBatch>> {
+        handover.plan(view, (self.core, self.limits, self.stats.locations), self.params, |execution| {
             let batches = if self.is_dry { Vec::new() } else { handover.rows(execution)? };
             if let Some(report) = &mut self.report {
                 report.push(format!("{name} is a kernel grouping:\n{}", indented(&execution.explain()?.to_string())));
             }
             self.stats.add(execution.stats());
-            Ok(Some(batches))
+            Ok(batches)
         })
     }
 

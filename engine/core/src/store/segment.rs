@@ -35,7 +35,7 @@ impl Segment {
     }
 
     /// The same rows, with other `columns`.
-    pub(super) fn with_columns(&self, columns: Vec<Stored>) -> Self {
+    pub fn with_columns(&self, columns: Vec<Stored>) -> Self {
         Self { columns, ids: self.ids.clone(), cache: Cache::default(), key_index: OnceLock::new() }
     }
 
