@@ -51,6 +51,12 @@ def test_every_type_goes_in(connection, placeholder):
             assert found == [row[:1]], name
 
 
+@pytest.mark.parametrize("binary", [False, True])
+def test_an_array_keeps_every_digit(connection, binary):
+    found = connection.execute("select make_array(amount, null) from kinds order by id", binary=binary).fetchall()
+    assert found == [([row[2], None],) for row in KINDS]
+
+
 def test_text_stays_a_value(connection):
     text = "x' or '1' = '1"
     assert connection.execute("select %s, count(*) from kinds where label = %s", [text, text]).fetchall() == [(text, 0)]

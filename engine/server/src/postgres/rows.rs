@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ashlar_cube::arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
+use ashlar_cube::arrow::array::{Array, ArrayRef, AsArray, Decimal128Array, RecordBatch};
 use ashlar_cube::arrow::compute::cast;
 use ashlar_cube::arrow::datatypes::{
     DataType, Date32Type, Decimal128Type, Field, Float64Type, SchemaRef, TimeUnit, TimestampMicrosecondType,
@@ -146,6 +146,9 @@ fn encode(
             Encoder::encode_field(out, &bytes, field)?;
         }
         DataType::Decimal128(..) => Encoder::encode_field(out, &array_value_to_string(column, row)?, field)?,
+        DataType::List(item) if matches!(item.data_type(), DataType::Decimal128(..)) => {
+            encode_decimals(out, column.as_list::<i32>().value(row).as_primitive::<Decimal128Type>(), field)?;
+        }
         DataType::Float64 if is_text && column.as_primitive::<Float64Type>().value(row).is_infinite() => {
             let is_negative = column.as_primitive::<Float64Type>().value(row) < 0.0;
             Encoder::encode_field(out, &if is_negative { "-Infinity" } else { "Infinity" }, field)?;
@@ -162,6 +165,17 @@ fn encode(
             Encoder::encode_field(out, &array_value_to_string(column, row)?, field)?;
         }
         _ => encode_value(out, column, row, arrow_field, field)?,
+    }
+    Ok(())
+}
+
+fn encode_decimals(out: &mut DataRowEncoder, items: &Decimal128Array, field: &FieldInfo) -> Result<()> {
+    if field.format() == FieldFormat::Text {
+        let text = |place| items.is_valid(place).then(|| items.value_as_string(place));
+        Encoder::encode_field(out, &(0..items.len()).map(text).collect::<Vec<_>>(), field)?;
+    } else {
+        let bytes = items.iter().map(|item| item.map(|digits| numeric::encode(digits, items.scale())));
+        Encoder::encode_field(out, &bytes.collect::<Vec<_>>(), field)?;
     }
     Ok(())
 }
