@@ -83,6 +83,7 @@ async fn an_error_has_its_sqlstate_and_the_connection_goes_on() {
         ("set time zone 'Europe/Lisbon'", "0A000"),
         ("set datafusion.execution.batch_size = 1", "42000"),
         (&format!("select '{}'", "x".repeat(1 << 20)), "54001"),
+        ("select make_array(cast(2000000000 as date))", "22003"),
         ("select 7 / 2", "3.5"),
     ];
     check(&ana, &cases).await;

@@ -138,7 +138,9 @@ fn encode(
     field: &FieldInfo,
 ) -> Result<()> {
     let is_text = field.format() == FieldFormat::Text;
-    let beyond_the_calendar = || Err(Fault::new(OUT_OF_RANGE, format!("a date in `{}` is out of range", field.name())));
+    if is_beyond_the_calendar(column, row) {
+        return Err(Fault::new(OUT_OF_RANGE, format!("a date in `{}` is out of range", field.name())));
+    }
     match column.data_type() {
         _ if column.is_null(row) || column.data_type().is_null() => Encoder::encode_field(out, &None::<&str>, field)?,
         DataType::Decimal128(_, scale) if !is_text => {
@@ -152,14 +154,6 @@ fn encode(
         DataType::Float64 if is_text && column.as_primitive::<Float64Type>().value(row).is_infinite() => {
             let is_negative = column.as_primitive::<Float64Type>().value(row) < 0.0;
             Encoder::encode_field(out, &if is_negative { "-Infinity" } else { "Infinity" }, field)?;
-        }
-        DataType::Date32 if column.as_primitive::<Date32Type>().value_as_date(row).is_none() => {
-            return beyond_the_calendar();
-        }
-        DataType::Timestamp(TimeUnit::Microsecond, _)
-            if column.as_primitive::<TimestampMicrosecondType>().value_as_datetime(row).is_none() =>
-        {
-            return beyond_the_calendar();
         }
         other if *field.datatype() == Type::TEXT && native_type(other).is_none() => {
             Encoder::encode_field(out, &array_value_to_string(column, row)?, field)?;
@@ -178,4 +172,19 @@ fn encode_decimals(out: &mut DataRowEncoder, items: &Decimal128Array, field: &Fi
         Encoder::encode_field(out, &bytes.collect::<Vec<_>>(), field)?;
     }
     Ok(())
+}
+
+fn is_beyond_the_calendar(column: &ArrayRef, row: usize) -> bool {
+    match column.data_type() {
+        _ if column.is_null(row) => false,
+        DataType::Date32 => column.as_primitive::<Date32Type>().value_as_date(row).is_none(),
+        DataType::Timestamp(TimeUnit::Microsecond, _) => {
+            column.as_primitive::<TimestampMicrosecondType>().value_as_datetime(row).is_none()
+        }
+        DataType::List(_) => {
+            let items = column.as_list::<i32>().value(row);
+            (0..items.len()).any(|place| is_beyond_the_calendar(&items, place))
+        }
+        _ => false,
+    }
 }
