@@ -57,6 +57,13 @@ def test_an_array_keeps_every_digit(connection, binary):
     assert found == [([row[2], None],) for row in KINDS]
 
 
+@pytest.mark.parametrize("placeholder", ["%t", "%b"])
+def test_a_decimal_with_an_exponent_stays_exact(connection, placeholder):
+    for number in [Decimal("1E-7"), Decimal("-1.5E-9"), Decimal("1E+2"), Decimal("0E-10")]:
+        (found,) = connection.execute(f"select {placeholder}", [number]).fetchone()
+        assert (type(found), found) == (Decimal, number)
+
+
 def test_text_stays_a_value(connection):
     text = "x' or '1' = '1"
     assert connection.execute("select %s, count(*) from kinds where label = %s", [text, text]).fetchall() == [(text, 0)]

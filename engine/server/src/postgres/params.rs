@@ -2,7 +2,7 @@
 
 use ashlar_cube::arrow::datatypes::{DataType, TimeUnit};
 use ashlar_cube::datafusion::common::ScalarValue;
-use ashlar_cube::{ColumnType, Value, value_from_json};
+use ashlar_cube::{ColumnType, Value};
 
 use super::fault::{BAD_PARAMETER, UNSUPPORTED};
 use super::pgwire::api::Type;
@@ -69,14 +69,15 @@ fn from_text(column_type: ColumnType, text: &str) -> Option<Value> {
     }
 }
 
+/// Exact with an exponent too, which is how Python and Java write a small decimal.
 fn decimal(text: &str) -> Option<Value> {
-    if text.contains(['e', 'E']) {
-        return value_from_json(text).ok().filter(|value| matches!(value, Value::Float(_) | Value::Decimal { .. }));
-    }
-    let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
-    let digits: i128 = [whole, fraction].concat().parse().ok()?;
-    let fits = digits.unsigned_abs() < 10_u128.pow(38) && fraction.len() <= 38 && !fraction.starts_with(['+', '-']);
-    fits.then_some(Value::Decimal { digits, scale: fraction.len() as i8 })
+    let (mantissa, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
+    let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
+    let scale = fraction.len() as i64 - i64::from(exponent.parse::<i32>().ok()?);
+    let unit = 10_i128.checked_pow(u32::try_from((-scale).max(0)).ok()?)?;
+    let digits = [whole, fraction].concat().parse::<i128>().ok()?.checked_mul(unit)?;
+    let fits = digits.unsigned_abs() < 10_u128.pow(38) && scale <= 38 && !fraction.starts_with(['+', '-']);
+    fits.then_some(Value::Decimal { digits, scale: scale.max(0) as i8 })
 }
 
 fn from_binary(column_type: ColumnType, bytes: &[u8]) -> Option<Value> {
