@@ -84,6 +84,8 @@ async fn an_error_has_its_sqlstate_and_the_connection_goes_on() {
         ("set datafusion.execution.batch_size = 1", "42000"),
         (&format!("select '{}'", "x".repeat(1 << 20)), "54001"),
         ("select make_array(cast(2000000000 as date))", "22003"),
+        ("set statement_timeout = '2min'; show time_limit", "120000ms"),
+        ("set statement_timeout = '0s'; show time_limit", "unset"),
         ("select 7 / 2", "3.5"),
     ];
     check(&ana, &cases).await;

@@ -160,10 +160,11 @@ impl Values {
         let name = name.to_lowercase();
         if name == "statement_timeout" {
             // PostgreSQL counts it in milliseconds, and takes 0 for no limit of the connection's own.
-            return match value.parse::<u64>() {
-                Ok(0) => self.reset("time_limit", first),
-                Ok(_) => self.set("time_limit", &format!("{value}ms"), first),
-                Err(_) => self.set("time_limit", &value.replace("min", "m"), first),
+            let (amount, unit) = value.split_at(value.trim_end_matches(char::is_alphabetic).len());
+            return match (amount.trim().parse::<u64>(), unit) {
+                (Ok(0), "" | "ms" | "s" | "min" | "h") => self.reset("time_limit", first),
+                (Ok(_), "") => self.set("time_limit", &format!("{value}ms"), first),
+                _ => self.set("time_limit", &value.replace("min", "m"), first),
             };
         }
         if LIMITS.contains(&name.as_str()) {
