@@ -86,6 +86,9 @@ async fn an_error_has_its_sqlstate_and_the_connection_goes_on() {
         ("select make_array(cast(2000000000 as date))", "22003"),
         ("set statement_timeout = '2min'; show time_limit", "120000ms"),
         ("set statement_timeout = '0s'; show time_limit", "unset"),
+        ("set session characteristics as transaction isolation level serializable", ""),
+        ("discard all; show transaction_isolation", "read committed"),
+        ("begin isolation level serializable; reset all; show transaction_isolation; commit", "repeatable read"),
         ("select 7 / 2", "3.5"),
     ];
     check(&ana, &cases).await;

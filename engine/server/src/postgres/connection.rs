@@ -170,7 +170,7 @@ impl Connection {
             Command::Savepoint(_) => {}
             Command::Set { name, value, scope } => self.settings.set(name, value.as_deref(), *scope)?,
             Command::SetIsolation(isolation, scope) => self.settings.set_isolation(*isolation, *scope)?,
-            Command::ResetAll => self.settings.reset_all()?,
+            Command::ResetAll => self.settings.reset_all(),
             Command::Show(name) => {
                 let value: ArrayRef = Arc::new(StringArray::from(vec![self.settings.show(name)?]));
                 return Ok(Some(RecordBatch::try_from_iter([(name, value)])?));
@@ -178,7 +178,7 @@ impl Connection {
             Command::Deallocate(name) => self.held.forget(name.as_deref()),
             Command::DiscardAll => {
                 self.held.forget(None);
-                self.settings.reset_all()?;
+                self.settings.reset_all();
             }
         }
         Ok(None)

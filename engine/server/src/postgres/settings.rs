@@ -122,12 +122,16 @@ impl Settings {
         })
     }
 
-    pub fn reset_all(&mut self) -> Result<()> {
+    pub fn reset_all(&mut self) {
         let first = self.first.clone();
-        self.change(Scope::Connection, |values| {
-            *values = Values { isolation: values.isolation, ..first.clone() };
-            Ok(())
-        })
+        let mut isolation = first.isolation;
+        if let Some(afterwards) = &mut self.afterwards {
+            // A transaction that is under way keeps its snapshot.
+            isolation = self.now.isolation;
+            *afterwards = first.clone();
+        }
+        self.now = Values { isolation, ..first };
+        self.apply();
     }
 
     pub fn show(&self, name: &str) -> Result<String> {
