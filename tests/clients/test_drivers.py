@@ -86,6 +86,11 @@ def test_a_pipeline_stops_at_its_first_error(connection):
     assert connection.execute("show intermediate_limit").fetchone() == ("unset",)
 
 
+def test_an_option_may_hold_a_space(login):
+    with psycopg.connect(**login(), options=r"-c application_name=my\ app  -c datestyle=ISO,\ MDY") as connection:
+        assert connection.execute("show application_name").fetchone() == ("my app",)
+
+
 def test_sqlalchemy_lists_schemas_and_tables(engine):
     inspector = sa.inspect(engine)
     assert inspector.get_schema_names() == ["cubes", "information_schema", "public"]

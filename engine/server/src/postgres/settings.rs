@@ -68,7 +68,8 @@ impl Settings {
     pub fn new(session: Session, startup: &BTreeMap<String, String>) -> Result<Self> {
         let idle = IDLE.iter().map(|&(name, value)| (name, value.into())).collect();
         let untouched = Values { limits: *session.context(), isolation: Isolation::ReadCommitted, idle };
-        let options = startup.get("options").map_or("", String::as_str).split_whitespace().filter(|word| *word != "-c");
+        let words = words(startup.get("options").map_or("", String::as_str));
+        let options = words.iter().filter(|word| !matches!(word.as_str(), "" | "-c"));
         let options = options.map(|word| word.trim_start_matches("-c").trim_start_matches("--"));
         let plain = startup.iter().map(|(name, value)| (name.as_str(), value.as_str()));
         let plain =
@@ -220,6 +221,20 @@ impl Values {
             }
         })
     }
+}
+
+/// Cuts `options` at white space. A backslash makes the next character part of its word.
+fn words(options: &str) -> Vec<String> {
+    let (mut words, mut word, mut characters) = (Vec::new(), String::new(), options.chars());
+    while let Some(character) = characters.next() {
+        match character {
+            '\\' => word.extend(characters.next()),
+            _ if character.is_whitespace() => words.push(std::mem::take(&mut word)),
+            _ => word.push(character),
+        }
+    }
+    words.push(word);
+    words
 }
 
 fn spell<T>(limit: Option<Limit<T>>, amount: impl Fn(T) -> String) -> String {
