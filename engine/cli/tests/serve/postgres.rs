@@ -89,6 +89,7 @@ async fn an_error_has_its_sqlstate_and_the_connection_goes_on() {
         ("set session characteristics as transaction isolation level serializable", ""),
         ("discard all; show transaction_isolation", "read committed"),
         ("begin isolation level serializable; reset all; show transaction_isolation; commit", "repeatable read"),
+        ("reset time zone; show time zone", "UTC"),
         ("select 7 / 2", "3.5"),
     ];
     check(&ana, &cases).await;

@@ -64,6 +64,7 @@ impl Command {
             ["set", "local", ref rest @ ..] => assignment(rest, resets, Scope::Transaction)?,
             ["set", "session", ref rest @ ..] | ["set", ref rest @ ..] => assignment(rest, resets, Scope::Connection)?,
             ["reset", "all"] => Self::ResetAll,
+            ["reset", "time", "zone"] => Self::Set { name: "timezone".into(), value: None, scope: Scope::Connection },
             ["reset", name] => Self::Set { name: name.into(), value: None, scope: Scope::Connection },
             ["show", "transaction", "isolation", "level"] => Self::Show("transaction_isolation".into()),
             ["show", "time", "zone"] => Self::Show("timezone".into()),
