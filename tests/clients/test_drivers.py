@@ -64,6 +64,12 @@ def test_a_decimal_with_an_exponent_stays_exact(connection, placeholder):
         assert (type(found), found) == (Decimal, number)
 
 
+@pytest.mark.parametrize("binary", [False, True])
+@pytest.mark.parametrize("value", ["arrow_cast(9000000000000000000, 'Duration(Second)')", "[arrow_cast(1, 'Int8')]"])
+def test_a_type_without_a_counterpart_goes_as_text(connection, binary, value):
+    assert isinstance(connection.execute(f"select {value}", binary=binary).fetchone()[0], str)
+
+
 def test_text_stays_a_value(connection):
     text = "x' or '1' = '1"
     assert connection.execute("select %s, count(*) from kinds where label = %s", [text, text]).fetchall() == [(text, 0)]

@@ -124,7 +124,10 @@ pub fn conform(batch: &RecordBatch, promised: &SchemaRef) -> Result<RecordBatch>
 fn native_type(data_type: &DataType) -> Option<Type> {
     match data_type {
         DataType::Null | DataType::Int8 | DataType::Float16 | DataType::Struct(_) => None,
-        DataType::List(item) if item.data_type().is_nested() => None,
+        // Only `arrow_cast` makes these, and `arrow-pg` can overflow on them.
+        DataType::Duration(TimeUnit::Second | TimeUnit::Millisecond) => None,
+        DataType::LargeList(_) | DataType::FixedSizeList(..) => None,
+        DataType::List(item) if item.data_type().is_nested() || native_type(item.data_type()).is_none() => None,
         _ => into_pg_type(data_type).ok(),
     }
 }
