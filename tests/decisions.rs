@@ -158,7 +158,7 @@ fn rules_are_read_as_spreadsheets_save_them() {
         ("zone;kg;band\nhome;< 1.500;a\n", ["rule 1", "two readings"]),
         ("zone,kilos,band\nhome,1,a\n", ["`kilos`", "zone, kg, band"]),
         ("zone,band\nhome,a\n", ["`kg`", "zone, kg, band"]),
-        ("zone,kg,band\nhome,1,a\nhome,moon,1,a\n", ["line 3", "quotes round"]),
+        ("zone,kg,band\nhome,1,a\nhome,moon,1,a\n", ["line 3", "quote a value"]),
         ("zone,kg,band,priority\nhome,1,a,soon\n", ["rule 1", "`priority`"]),
     ] {
         assert_error(&matches_in("t.csv", text.as_bytes(), "").unwrap_err(), "rules", &["t.csv", words[0], words[1]]);

@@ -3,6 +3,7 @@
 // What the tests stand on.
 mod check;
 mod derived;
+mod fuzz;
 mod generate;
 mod live;
 mod naive;
@@ -26,6 +27,8 @@ mod exactly_once;
 mod explain;
 mod filters;
 mod functions;
+mod fuzzing;
+mod growth;
 mod histories;
 mod input_sizes;
 mod joins;
@@ -44,6 +47,7 @@ mod refreshes;
 mod roles;
 mod rollups;
 mod runtimes;
+mod saved_files;
 mod slicing;
 mod sources;
 mod sql;

@@ -406,6 +406,14 @@ fn a_workbook_gives_the_table_on_its_sheet() {
     refuse_files(&[("t.xlsx", &two)], "sheet = 'Sales'\ntypes = { amount = 'int' }", &["Sales", "row 4", "amount"]);
 }
 
+#[test]
+fn numbers_typed_as_text_in_a_workbook_follow_the_setting() {
+    for (typed, setting) in [("1.200,25", "decimal_comma = true"), ("1,200.25", "decimal_comma = false")] {
+        let file = workbook(&[("Sales", &[&["x"], &["1.125"], &[typed]])]);
+        check_files(&[("t.xlsx", &file)], setting, "x float\n1.125\n1200.25");
+    }
+}
+
 fn workbook(sheets: &[Sheet]) -> Vec<u8> {
     merged_workbook(sheets, &[])
 }

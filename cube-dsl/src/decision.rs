@@ -22,6 +22,20 @@ pub struct DecisionTable {
     pub source: Option<PathBuf>,
     /// The sheet to read, in a workbook that has several.
     pub sheet: Option<String>,
+    /// The line of the file, or the row of the sheet, that names the columns.
+    pub header_line: Option<usize>,
+    /// How many rows at the end of the file are no rules, such as a note.
+    pub skip_last: Option<usize>,
+    /// What separates the cells of the file. Unset, it is detected.
+    pub separator: Option<char>,
+    /// Whether double quotes may enclose a cell of the file, as they may when this is unset.
+    pub quotes: Option<bool>,
+    /// The encoding of the file, such as `windows-1252`. Unset, it is detected.
+    pub encoding: Option<String>,
+    /// Whether `03/04/2026` is 3 April. Unset, the other dates of the rules decide.
+    pub day_first: Option<bool>,
+    /// Whether `1,5` is one number. Unset, the other numbers of the rules decide.
+    pub decimal_comma: Option<bool>,
     /// Its rules, if it has no source: a cell for each input, and then one for each output.
     pub rules: Vec<Vec<String>>,
     /// What the rules test, in the order of the function's arguments.
@@ -104,7 +118,26 @@ impl DecisionTable {
     /// A table without inputs, outputs or rules.
     pub fn new(name: impl Into<String>) -> Self {
         let (source, sheet, rules, inputs, outputs, hit, defaults, ranking) = Default::default();
-        Self { name: name.into(), source, sheet, rules, inputs, outputs, hit, defaults, ranking, validate: true }
+        let (header_line, skip_last, separator, quotes, encoding, day_first, decimal_comma) = Default::default();
+        Self {
+            name: name.into(),
+            source,
+            sheet,
+            header_line,
+            skip_last,
+            separator,
+            quotes,
+            encoding,
+            day_first,
+            decimal_comma,
+            rules,
+            inputs,
+            outputs,
+            hit,
+            defaults,
+            ranking,
+            validate: true,
+        }
     }
 
     /// Reads the rules from a CSV file or a workbook.
@@ -115,6 +148,41 @@ impl DecisionTable {
     /// Picks the sheet of a workbook.
     pub fn with_sheet(self, sheet: impl Into<String>) -> Self {
         Self { sheet: Some(sheet.into()), ..self }
+    }
+
+    /// Says which line is the header, counting from 1.
+    pub fn with_header_line(self, line: usize) -> Self {
+        Self { header_line: Some(line), ..self }
+    }
+
+    /// Leaves out rows at the end of the file.
+    pub fn with_skip_last(self, rows: usize) -> Self {
+        Self { skip_last: Some(rows), ..self }
+    }
+
+    /// Says what separates the cells of a line.
+    pub fn with_separator(self, separator: char) -> Self {
+        Self { separator: Some(separator), ..self }
+    }
+
+    /// Says whether `"` quotes a cell of the file, rather than being part of it.
+    pub fn with_quotes(self, quotes: bool) -> Self {
+        Self { quotes: Some(quotes), ..self }
+    }
+
+    /// Names the encoding of the file.
+    pub fn with_encoding(self, encoding: impl Into<String>) -> Self {
+        Self { encoding: Some(encoding.into()), ..self }
+    }
+
+    /// Says whether `03/04/2026` has the day first.
+    pub fn with_day_first(self, day_first: bool) -> Self {
+        Self { day_first: Some(day_first), ..self }
+    }
+
+    /// Says whether the comma in `1,5` is a decimal point.
+    pub fn with_decimal_comma(self, decimal_comma: bool) -> Self {
+        Self { decimal_comma: Some(decimal_comma), ..self }
     }
 
     /// Adds a rule: a cell for each input, and then one for each output.

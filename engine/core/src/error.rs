@@ -146,7 +146,7 @@ fn out_of_memory(max_bytes: u64, set_by: Option<SetBy>) -> String {
                 "the query needs more than the memory limit of {max} that the {set_by} sets; {advice}, or raise `memory_limit`"
             )
         }
-        None => format!("the engine's {max} of query memory ran out, and this query held the most; {advice}"),
+        None => format!("the engine's {max} of query memory ran out, and this query held or needed the most; {advice}"),
     }
 }
 
@@ -273,7 +273,7 @@ impl From<DataFusionError> for Error {
             DataFusionError::External(inner) => {
                 inner.downcast_ref().cloned().unwrap_or_else(|| Self::Query(inner.to_string()))
             }
-            other => Self::Query(other.message().lines().next().unwrap_or_default().into()),
+            other => Self::Query(cause_of(&other.message())),
         }
     }
 }
@@ -288,9 +288,21 @@ impl Error {
                 ArrowError::CastError(cause) => ArrowError::CastError(cause.clone()).into(),
                 other => ArrowError::CastError(other.to_string()).into(),
             },
-            other => Self::Query(other.message().lines().next().unwrap_or_default().into()),
+            other => Self::Query(cause_of(&other.message())),
         })
     }
+}
+
+/// The first line of a message of DataFusion's. It calls wrong arguments an internal error, and lists every signature.
+fn cause_of(message: &str) -> String {
+    let line = message.lines().next().unwrap_or_default();
+    let misfit = || {
+        let (name, causes) = line.split_once("' failed to match any signature")?;
+        let (_, name) = name.rsplit_once('\'')?;
+        let first = causes.split("Error during planning: ").nth(1)?.trim_end_matches([',', '.']);
+        Some(format!("the arguments don't fit `{name}`; for one of its forms: {first}"))
+    };
+    misfit().unwrap_or_else(|| line.into())
 }
 
 impl From<Error> for DataFusionError {

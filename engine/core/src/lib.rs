@@ -57,6 +57,7 @@ mod error;
 mod exact;
 mod exec;
 mod expr;
+mod memory;
 mod names;
 mod open;
 mod plan;

@@ -1,13 +1,11 @@
 //! Opens an engine: checks the whole model, and only then reads, sorts and indexes the rows.
 
-use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use ashlar_dsl::{Cube, Model, ModelError, Role};
 use ashlar_kernel::{Budget, Halt, MemoryPool, Pool};
-use encoding_rs_io::DecodeReaderBytes;
 
 use crate::access::{Grant, check_role};
 use crate::catalog::Catalog;
@@ -49,9 +47,8 @@ pub(crate) fn open(mut builder: EngineBuilder) -> Result<Engine> {
 }
 
 fn read_model(file: &Path) -> Result<Model, ModelError> {
-    let mut text = String::new();
-    let read = std::fs::File::open(file).and_then(|file| DecodeReaderBytes::new(file).read_to_string(&mut text));
-    read.map_err(|cause| ModelError::new(&[], format!("can't read the model {}: {cause}", file.display())))?;
+    let unreadable = |cause| ModelError::new(&[], format!("can't read the model {}: {cause}", file.display()));
+    let text = source::read_text(file).map_err(unreadable)?;
     Model::from_toml(&text, file)
 }
 
@@ -73,9 +70,9 @@ fn assemble(builder: EngineBuilder) -> Result<Engine> {
     let pool =
         Pool::new(threads).map_err(|cause| ModelError::new(&[], format!("can't start {threads} threads: {cause}")))?;
     let pool = Arc::new(pool);
-    let functions = Language::new(builder.scalar_functions, builder.aggregate_functions);
+    let memory_bytes = builder.memory_pool_bytes.unwrap_or_else(|| crate::memory::usable_bytes() / 2);
+    let functions = Language::new(builder.scalar_functions, builder.aggregate_functions, memory_bytes);
 
-    let memory_bytes = builder.memory_pool_bytes.unwrap_or_else(|| usable_memory() / 2);
     let memory = Arc::new(MemoryPool::new(memory_bytes.try_into().unwrap_or(usize::MAX)));
     let tuning = Tuning { segment_rows: tuning.segment_rows.clamp(1, 1 << 30), ..tuning };
     let new_core = |snapshot: Snapshot, folder, jobs, cluster| {
@@ -203,12 +200,4 @@ fn encode(loader: &Loader, rows: Rows, pool: &Pool) -> Result<Vec<Encoded>> {
         }),
     };
     encoded.map_err(|error| error.within(format_args!("table `{}`", schema.name())))
-}
-
-/// The machine's memory, or the container's if that is less.
-fn usable_memory() -> u64 {
-    let mut system = sysinfo::System::new();
-    system.refresh_memory();
-    let limits = [Some(system.total_memory()), system.cgroup_limits().map(|limits| limits.total_memory)];
-    limits.into_iter().flatten().filter(|&bytes| bytes > 0).min().unwrap_or(u64::MAX)
 }

@@ -188,8 +188,16 @@ impl Budget {
 
     /// A budget that stops when this one does, for building what will outlive it. Its memory counts against nothing.
     pub fn unmetered(&self) -> Self {
-        let Account { deadline, halt, .. } = &*self.account;
-        Self::new(self.pool.clone(), Arc::new(MemoryPool::new(usize::MAX)), usize::MAX, *deadline, halt.clone())
+        self.drawing_on(Arc::new(MemoryPool::new(usize::MAX)))
+    }
+
+    /// The same, but its memory counts against the shared pool, though not against this budget's own limit.
+    pub fn pooled(&self) -> Self {
+        self.drawing_on(self.account.pool.clone())
+    }
+
+    fn drawing_on(&self, memory: Arc<MemoryPool>) -> Self {
+        Self::new(self.pool.clone(), memory, usize::MAX, self.account.deadline, self.account.halt.clone())
     }
 
     /// The threads.

@@ -7,6 +7,9 @@ use hashbrown::HashMap;
 use crate::column::page_rows;
 use crate::{Budget, Column, PAGE_ROWS, Stop};
 
+/// For each value that a thread finds: its slot in a hash table that is growing, and its copies while they are sorted.
+const SPARSE_BYTES: usize = 64;
+
 /// The distinct values of a column in order, null last, with a row that has each.
 #[derive(Debug)]
 pub struct Distinct {
@@ -20,9 +23,9 @@ impl Distinct {
         column.zone().span() < (2 * column.rows() as u64).max(256)
     }
 
-    /// Finds them.
+    /// Finds them, with memory from the shared pool.
     pub fn of(column: &Column, budget: &Budget) -> Result<Self, Stop> {
-        let null_row = AtomicU32::new(0);
+        let (null_row, pooled) = (AtomicU32::new(0), budget.pooled());
         let visit = |page: usize, found: &mut dyn FnMut(&[i64], u32)| {
             let rows = page_rows(page, column.rows());
             let lane = column.read(rows.clone());
@@ -37,6 +40,7 @@ impl Distinct {
         let (pages, min) = (column.rows().div_ceil(PAGE_ROWS), column.zone().min);
         let (values, mut rows): (Vec<i64>, Vec<u32>) = if Self::is_dense(column) {
             const UNSEEN: u32 = u32::MAX;
+            let _slots = pooled.reserve(4 * column.zone().span() as usize)?;
             let seen: Vec<_> = (0..=column.zone().span()).map(|_| AtomicU32::new(UNSEEN)).collect();
             budget.map(pages, |page| {
                 visit(page, &mut |values, first| {
@@ -51,10 +55,12 @@ impl Distinct {
             let seen = seen.into_iter().map(AtomicU32::into_inner).enumerate().filter(|&(_, row)| row != UNSEEN);
             seen.map(|(offset, row)| (min + offset as i64, row)).unzip()
         } else {
-            let start = || Ok(HashMap::<i64, u32>::new());
-            let seen = budget.pool().fold(pages, start, |seen, page| {
+            let start = || Ok((HashMap::<i64, u32>::new(), pooled.reserve(0)?));
+            let seen = budget.pool().fold(pages, start, |(seen, room), page| {
+                room.resize(SPARSE_BYTES * seen.len())?;
                 visit(page, &mut |values, first| seen.extend(values.iter().copied().zip(first..)))
             })?;
+            let (seen, _rooms): (Vec<_>, Vec<_>) = seen.into_iter().unzip();
             let mut seen: Vec<_> = seen.into_iter().flatten().collect();
             seen.sort_unstable_by_key(|&(value, _)| value);
             seen.dedup_by_key(|&mut (value, _)| value);

@@ -89,12 +89,13 @@ impl Draft<'_> {
 
         // A file whose bytes are those of one that has gone from its own name was renamed.
         let claimed: hashbrown::HashSet<_> = found.iter().filter_map(|(.., kept)| Some(&kept.as_ref()?.path)).collect();
-        let mut unclaimed: Vec<_> = known.iter().filter(|file| !claimed.contains(&file.path)).collect();
+        let mut unclaimed = hashbrown::HashMap::<_, Vec<_>>::new();
+        for file in known.iter().filter(|file| !claimed.contains(&file.path)) {
+            unclaimed.entry(file.contents.hash).or_default().push(file);
+        }
         let mut files = Vec::new();
         for (path, stamp, file, kept) in &found {
-            let mut renamed =
-                || Some(unclaimed.swap_remove(unclaimed.iter().position(|it| it.contents.is_same(&file.contents))?));
-            let kept = kept.or_else(&mut renamed);
+            let kept = kept.or_else(|| unclaimed.get_mut(&file.contents.hash)?.pop());
             let unchanged = kept.is_some_and(|kept| kept.contents.is_same(&file.contents));
             let file = SourceFile { ids: kept.map_or_else(Vec::new, |kept| kept.ids.clone()), ..file.clone() };
             files.push((*path, *stamp, file, unchanged));
@@ -120,16 +121,20 @@ impl Draft<'_> {
 
 /// Those of the `known` files whose rows a sync would keep.
 pub(super) fn surviving(definition: &TableDefinition, known: &[SourceFile]) -> Result<Vec<SourceFile>> {
-    let mut survives = vec![false; known.len()];
-    for path in &source::files(definition)? {
-        let whole = std::path::absolute(path).map_err(|it| unreadable(path, it))?;
-        let contents = Contents::of(path, None).map_err(|it| unreadable(path, it))?;
-        for (file, survives) in known.iter().zip(&mut survives) {
-            *survives |= contents.is_same(&file.contents)
-                || (file.path == whole && keeps_rows(path, &file.contents, &contents)?);
+    let (mut by_path, mut hashes) = (hashbrown::HashMap::new(), hashbrown::HashSet::new());
+    for path in source::files(definition)? {
+        let contents = Contents::of(&path, None).map_err(|it| unreadable(&path, it))?;
+        hashes.insert(contents.hash);
+        by_path.insert(std::path::absolute(&path).map_err(|it| unreadable(&path, it))?, contents);
+    }
+    let mut kept = Vec::new();
+    for file in known {
+        let keeps = |now| keeps_rows(&file.path, &file.contents, now);
+        if hashes.contains(&file.contents.hash) || by_path.get(&file.path).map_or(Ok(false), keeps)? {
+            kept.push(file.clone());
         }
     }
-    Ok(known.iter().zip(survives).filter(|(_, survives)| *survives).map(|(file, _)| file.clone()).collect())
+    Ok(kept)
 }
 
 /// Whether a file is as it was `before`, or has only gained lines.

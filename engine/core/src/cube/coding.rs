@@ -71,6 +71,9 @@ impl View<'_> {
             None => &Distinct::of(&basis, self.budget)?,
         };
         let rows = distinct.rows();
+        let own = path.columns.iter().filter(|&&(owner, _)| owner == source);
+        let text_bytes = own.map(|&(_, column)| segment.columns[column].dictionary_bytes()).sum();
+        let _room = Members::room(rows.len(), text_bytes, self.budget)?;
         let parents = match (&path.parent, join.filter(|_| keys.is_some())) {
             (Some(parent), Some(join)) => self.codes_by_key(join, segment, parent)?,
             (Some(parent), None) => self

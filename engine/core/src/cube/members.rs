@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use arrow::array::{Array, ArrayRef};
-use ashlar_kernel::rank_tuples;
+use ashlar_kernel::{Budget, Reservation, rank_tuples};
 
 use crate::store::values::{pick, ranks};
 use crate::{Error, Result};
@@ -41,6 +41,14 @@ impl Members {
         }
         let sort_keys = sort_keys.map(|keys| pick(keys, chosen.clone())).transpose()?;
         Ok((Self { parents: select(parents, &chosen), values: pick(values, chosen)?, sort_keys }, codes))
+    }
+
+    /// Room in the engine's pool to gather so many candidates, whose text is `text_bytes` in all. The members will
+    /// serve later queries too, so this one's own limit has no say.
+    pub fn room(candidates: usize, text_bytes: usize, budget: &Budget) -> Result<Reservation> {
+        // Their values and rows, and the keys, ranks and hash table that put them in order.
+        const CANDIDATE_BYTES: usize = 64;
+        Ok(budget.pooled().reserve(CANDIDATE_BYTES * candidates + 3 * text_bytes)?)
     }
 
     pub fn len(&self) -> usize {

@@ -248,6 +248,9 @@ impl<'a> View<'a> {
                 let may_reorder = self.may_reorder(source, path);
                 let parent = path.parent.as_ref().filter(|_| may_reorder || !Level::are_shared(&coded));
                 let parent = parent.map(|parent| self.level_of(source, parent)).transpose()?;
+                let united = if Level::are_shared(&coded) { &[] } else { &coded[..] }.iter().map(|it| &it.members);
+                let bytes = united.clone().map(|members| members.values.get_buffer_memory_size()).sum();
+                let _room = Members::room(united.map(|members| members.len()).sum(), bytes, self.budget)?;
                 let level = Level::unite(coded, parent.as_deref())?;
                 if may_reorder { self.reordered(source, path, level) } else { Ok(level) }
             })

@@ -10,7 +10,9 @@ use hashbrown::HashMap;
 use super::Execution;
 use crate::Result;
 use crate::cube::Points;
+use crate::expr::widest_constant;
 use crate::plan::{Measure, Scan, Step, Term};
+use crate::store::values::fits_lane;
 use crate::store::values::{pick, spread};
 
 /// Reads measures at some locations of one frame. It evaluates each term, and matches up each retrieval, once.
@@ -82,6 +84,8 @@ impl Reader<'_, '_> {
                 let inputs = crate::runtime::with_deep_stack(|| {
                     measure.inputs.iter().map(|it| self.term(it)).collect::<Result<_>>()
                 })?;
+                let copied = if fits_lane(&measure.data_type) { 0 } else { widest_constant(&measure.expr) };
+                let _copies = self.execution.view.budget.reserve(copied.saturating_mul(self.points.len))?;
                 measure.evaluate(inputs, self.points.len)?
             }
             leaf => {

@@ -57,11 +57,12 @@ pub(super) struct Planned<I> {
 }
 
 impl Language {
-    /// DataFusion's functions, and then the user's.
-    pub fn new(scalars: Vec<Arc<ScalarUDF>>, aggregates: Vec<Arc<AggregateUDF>>) -> Self {
+    /// DataFusion's functions, bounded by a pool of `pool_bytes`, and then the user's.
+    pub fn new(scalars: Vec<Arc<ScalarUDF>>, aggregates: Vec<Arc<AggregateUDF>>, pool_bytes: u64) -> Self {
+        let built_in = super::growth::bounded(SessionStateDefaults::default_scalar_functions(), pool_bytes);
         let own = [Arc::new(DateTrunc::default().into())];
         Self {
-            scalars: by_name!(SessionStateDefaults::default_scalar_functions().iter().chain(&own).chain(&scalars)),
+            scalars: by_name!(built_in.iter().chain(&own).chain(&scalars)),
             higher_order: by_name!(&SessionStateDefaults::default_higher_order_functions()),
             aggregates: by_name!(SessionStateDefaults::default_aggregate_functions().iter().chain(&aggregates)),
             planners: SessionStateDefaults::default_expr_planners(),

@@ -9,6 +9,7 @@ mod bind;
 mod calendar;
 mod comparison;
 mod dialect;
+mod growth;
 mod intrinsic;
 mod language;
 mod parse;
@@ -26,10 +27,12 @@ pub(crate) use bind::{Params, Scope, dotted, explained, names_in, without_sample
 pub(crate) use calendar::{Calendar, is_part_of_column};
 pub(crate) use datafusion::sql::sqlparser::ast;
 pub(crate) use dialect::Dialect;
+pub(crate) use growth::widest_constant;
 pub(crate) use language::Language;
 pub(crate) use parse::{conjuncts, parse, parse_named, parse_statement};
 pub(crate) use plan::{
-    MAX_GROUPINGS, MAX_SUBTOTAL_COLUMNS, changing_function_in, constant, grouping_sets, type_plan, variable,
+    MAX_GROUPINGS, MAX_SUBTOTAL_COLUMNS, changing_function_in, constant, grouping_sets, too_many_groupings, type_plan,
+    variable,
 };
 pub(crate) use portable::Portable;
 pub(crate) use scalar::{Scalar, exact_cast, guarded};

@@ -71,8 +71,12 @@ pub(crate) fn grouping_sets(keys: &[Expr]) -> Result<Vec<Vec<Expr>>> {
             (0..1 << keys.len()).map(|lacks| set(lacks).map(|(key, _)| key.clone()).collect()).collect()
         }
         GroupingSet::GroupingSets(sets) if sets.len() <= MAX_GROUPINGS => sets.clone(),
-        _ => return Err(Error::Query("a query may have at most 4,096 groupings".into())),
+        _ => return Err(too_many_groupings()),
     })
+}
+
+pub(crate) fn too_many_groupings() -> Error {
+    Error::Query("a query may have at most 4,096 groupings".into())
 }
 
 fn type_step(step: LogicalPlan, clock: &Simplifier, literals: &[ScalarValue]) -> DataFusionResult<LogicalPlan> {

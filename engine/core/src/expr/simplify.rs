@@ -20,7 +20,7 @@ use datafusion::physical_expr::create_physical_expr;
 use super::intrinsic::Intrinsic;
 use super::language::OPTIONS;
 use super::scalar::{batch, execution_props};
-use super::{arithmetic, comparison, shape};
+use super::{arithmetic, comparison, growth, shape};
 use crate::rules;
 
 /// Functions that run as they are, and whose rewrites are only shortcuts. Some of those lose nulls: `power(x, 0)` is 1.
@@ -51,6 +51,7 @@ impl Simplifier {
 
     /// Finishes one node, whose children are done. An aggregate is left for its own compiler.
     pub fn node(&self, expr: Expr) -> Result<Expr> {
+        growth::check_aggregate(&expr)?;
         if let Some(call) = rules::narrowed(&expr)? {
             return Ok(call);
         }
@@ -146,7 +147,9 @@ fn is_constant(expr: &Expr) -> bool {
         && match expr {
             // What is cached of an expression goes by the rules that it is seen to call.
             _ if rules::Call::of(expr).is_some() => false,
-            Expr::ScalarFunction(call) => call.func.signature().volatility != Volatility::Volatile,
+            Expr::ScalarFunction(call) => {
+                call.func.signature().volatility != Volatility::Volatile && !growth::is_large(call)
+            }
             Expr::Lambda(_) | Expr::InSubquery(_) | Expr::SetComparison(_) => false,
             _ => has_children,
         }

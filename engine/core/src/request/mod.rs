@@ -9,10 +9,11 @@ mod fields;
 mod runs;
 mod value;
 
-use std::io::{self, BufRead, Read, Write};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::sync::Arc;
 
 use ashlar_dsl::{Context, Filter, GetAggregatesQuery, SqlQuery};
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde_json::value::RawValue;
 
 use crate::names::excerpt;
@@ -64,7 +65,10 @@ impl Session {
     ///
     /// Here a request may also carry a `role`, which holds for that request, and `now`, which sets the engine's clock
     /// and stops it there. A line that is too long, or isn't UTF-8, is answered with an error like any other.
-    pub fn answer_lines(&mut self, mut requests: impl BufRead, mut out: impl Write) -> io::Result<()> {
+    pub fn answer_lines(&mut self, requests: impl BufRead, mut out: impl Write) -> io::Result<()> {
+        // PowerShell writes UTF-16, with a byte order mark.
+        let mut requests =
+            BufReader::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(requests));
         loop {
             // One byte past the limit shows that a line is too long, and the rest of it is never held.
             let mut line = Vec::new();
@@ -72,12 +76,14 @@ impl Session {
                 return Ok(());
             }
             line.pop_if(|last| *last == b'\n');
-            if line.len() > MAX_REQUEST_BYTES {
+            let is_too_long = line.len() > MAX_REQUEST_BYTES;
+            if is_too_long {
                 requests.skip_until(b'\n')?;
-            } else if line.trim_ascii().is_empty() {
-                continue;
             }
-            write_answer(parse(&line).and_then(|fields| self.perform_line(fields)), &mut out)?;
+            let each = line.splitn(if is_too_long { 1 } else { usize::MAX }, |&byte| byte == b'\r');
+            for request in each.filter(|request| is_too_long || !request.trim_ascii().is_empty()) {
+                write_answer(parse(request).and_then(|fields| self.perform_line(fields)), &mut out)?;
+            }
         }
     }
 

@@ -51,7 +51,7 @@ impl Actions {
         } else {
             let null = new_null_array(&data_type, 1);
             for (cell, code) in cells.iter().zip(0..) {
-                let literal = literal(cell, column_type, table, sheet);
+                let literal = literal(cell, column_type, table);
                 match &literal {
                     Some(Ok(_)) => {}
                     Some(Err(error)) => drop(formulas.insert(code, OnceLock::from(Err(error.clone())))),
@@ -97,7 +97,7 @@ fn text(cell: &str) -> Option<&str> {
 }
 
 /// The value of a cell of another column, unless it is SQL.
-fn literal(cell: &str, column_type: ColumnType, table: &DecisionTable, sheet: &Sheet) -> Option<Result<ArrayRef>> {
+fn literal(cell: &str, column_type: ColumnType, table: &DecisionTable) -> Option<Result<ArrayRef>> {
     let data_type = arrow_type(column_type);
     if cell.is_empty() || cell.eq_ignore_ascii_case("null") {
         return Some(Ok(new_null_array(&data_type, 1)));
@@ -107,10 +107,9 @@ fn literal(cell: &str, column_type: ColumnType, table: &DecisionTable, sheet: &S
         return None;
     }
     if data_type.is_numeric() {
-        let read = || sheet.refuse_doubtful_number(cell, false).and_then(|()| source::value_of(cell, column_type));
         // A spreadsheet may turn `1.5` into the first of May, which is no subtraction.
         let is_date = || cell.find('-') == Some(4) && source::value_of(cell, ColumnType::Date).is_ok();
-        return (cell.parse::<f64>().is_ok() || is_date()).then(read);
+        return (cell.parse::<f64>().is_ok() || is_date()).then(|| source::value_of(cell, column_type));
     }
     let value = source::value_of(cell, column_type);
     // A date that doesn't exist is no subtraction.

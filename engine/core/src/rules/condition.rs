@@ -46,12 +46,7 @@ impl Decision {
         }
         self.counted(match cell::as_sql(text, input.name()) {
             Some(sql) => Formula::new(&sql, &DataType::Boolean, self).map(|formula| Test::Sql(formula.into())),
-            None => {
-                if input.data_type().is_numeric() {
-                    self.sheet.refuse_doubtful_number(text, input.data_type().is_integer())?;
-                }
-                cell::parse(text, conditions.column_type).map(Test::Plain)
-            }
+            None => cell::parse(text, conditions.column_type).map(Test::Plain),
         })
     }
 }

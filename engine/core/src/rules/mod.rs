@@ -16,6 +16,7 @@ mod formula;
 mod function;
 mod hits;
 mod intervals;
+mod notation;
 mod policy;
 mod review;
 mod rows;

@@ -1,7 +1,7 @@
 //! The rules of a table as text, before any cell has a meaning.
 
 use arrow::array::StringArray;
-use ashlar_dsl::{DecisionTable, same_name};
+use ashlar_dsl::{DecisionTable, ModelError, TableDefinition, same_name};
 use ashlar_kernel::Pool;
 use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::render::Count;
 use crate::source::{self, Grid};
 use crate::store::Contents;
+use crate::store::folder::reading;
 use crate::{Error, Result};
 
 const MAX_RULES: usize = 1_000_000;
@@ -18,8 +19,6 @@ const MAX_RULES: usize = 1_000_000;
 pub(crate) struct Sheet {
     /// Where it comes from, for messages.
     pub(super) place: String,
-    /// Whether it comes from a file of semicolons, which spreadsheets write where the comma is the decimal mark.
-    pub(super) has_semicolons: bool,
     pub(super) columns: Vec<Column>,
 }
 
@@ -48,8 +47,24 @@ impl Origin {
             let unreadable = |cause| Error::Data(format!("{}: the rules can't be read: {cause}", file.display()));
             Contents::of(file, None).map(|contents| contents.hash).map_err(unreadable)
         });
-        Ok(Self { given: hash(&(contents.transpose()?, &table.sheet, &table.rules)), is_committed: false })
+        let (given, mut settings) = ((contents.transpose()?, &table.sheet, &table.rules), reading(&settings(table)));
+        // Without other settings, the hash is the one that earlier state folders have.
+        settings.remove("sheet");
+        Ok(Self {
+            given: if settings.is_empty() { hash(&given) } else { hash(&(given, settings)) },
+            is_committed: false,
+        })
     }
+}
+
+/// The settings of a table that reads the rules file.
+fn settings(table: &DecisionTable) -> TableDefinition {
+    let mut it = TableDefinition::default();
+    (it.sheet, it.encoding) = (table.sheet.clone(), table.encoding.clone());
+    (it.header_line, it.skip_last, it.separator, it.quotes) =
+        (table.header_line, table.skip_last, table.separator, table.quotes);
+    (it.day_first, it.decimal_comma) = (table.day_first, table.decimal_comma);
+    it
 }
 
 pub(super) fn hash(data: &impl Serialize) -> String {
@@ -60,22 +75,27 @@ impl Sheet {
     /// The rules that the model gives: in a file, or in the definition itself.
     pub fn given(table: &DecisionTable, pool: &Pool) -> Result<Self> {
         if let Some(file) = &table.source {
-            return Self::new(file.display().to_string(), source::grid_of_file(file, table.sheet.as_deref(), pool));
+            return Self::new(table, file.display().to_string(), source::grid_of_file(&settings(table), file, pool));
         }
         let column = |(at, name): (usize, &String)| {
             (name.clone(), vec![StringArray::from_iter_values(table.rules.iter().map(|rule| rule[at].trim()))])
         };
         let columns = table.inputs.keys().chain(table.outputs.keys()).enumerate().map(column).collect();
-        Self::new(format!("the rules of `{}`", table.name), Ok(Grid { columns, has_semicolons: false }))
+        Self::new(table, format!("the rules of `{}`", table.name), Ok(Grid { columns, ..Grid::default() }))
     }
 
     /// The rules that a commit brings.
     pub fn committed(table: &DecisionTable, csv: String, pool: &Pool) -> Result<Self> {
-        Self::new(format!("the committed rules of `{}`", table.name), source::grid_of_csv(csv, pool))
+        Self::new(table, format!("the committed rules of `{}`", table.name), source::grid_of_csv(csv, pool))
     }
 
-    fn new(place: String, grid: Result<Grid>) -> Result<Self> {
-        let Grid { columns, has_semicolons } = grid.map_err(|cause| Error::Rules(format!("{place}: {cause}")))?;
+    fn new(table: &DecisionTable, place: String, grid: Result<Grid>) -> Result<Self> {
+        let Grid { columns, form } = grid.map_err(|cause| match cause {
+            Error::Model(ModelError { keys, message, .. }) => {
+                ModelError::new(&["decisions", &table.name, keys.last().map_or("source", |key| key)], message).into()
+            }
+            other => Error::Rules(format!("{place}: {other}")),
+        })?;
         let rules = columns.first().map_or(0, |(_, pieces)| pieces.iter().map(|it| it.iter().len()).sum());
         if rules > MAX_RULES {
             let (max, rules) = (Count(MAX_RULES as u64), Count(rules as u64));
@@ -86,7 +106,15 @@ impl Sheet {
             let codes = pieces.iter().flatten().map(|cell| cells.insert_full(cell.unwrap_or("")).0 as u32).collect();
             Column { name, cells: cells.into_iter().map(Into::into).collect(), codes }
         };
-        Ok(Self { place, has_semicolons, columns: columns.into_iter().map(column).collect() })
+        let mut sheet = Self { place, columns: columns.into_iter().map(column).collect() };
+        sheet.standardise(table, form).map(|()| sheet)
+    }
+
+    /// Whether each rule has a cell in each column, as it does unless the sheet comes from a damaged record.
+    pub fn is_whole(&self) -> bool {
+        let Some(first) = self.columns.first() else { return false };
+        let has_cells = |it: &Column| it.codes.iter().all(|&code| (code as usize) < it.cells.len());
+        self.columns.iter().all(|column| column.codes.len() == first.codes.len() && has_cells(column))
     }
 
     pub(super) fn find(&self, name: &str) -> Option<usize> {
@@ -100,39 +128,18 @@ impl Sheet {
         cells.any(|cell| cell.contains('(') && cell.to_lowercase().contains(&function))
     }
 
-    /// Fails if a cell of numbers has one that reads differently where the comma is the decimal mark.
-    pub(super) fn refuse_doubtful_number(&self, cell: &str, is_whole: bool) -> Result<()> {
-        let is_digits = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
-        let is_doubtful = |number: &str| match (number.split_once(','), number.split_once('.')) {
-            (Some((whole, rest)), _) => {
-                !is_whole && !whole.is_empty() && rest.starts_with(|it: char| it.is_ascii_digit())
-            }
-            (_, Some((whole, rest))) => {
-                (1..=3).contains(&whole.len()) && !whole.starts_with('0') && rest.len() == 3 && is_digits(rest)
-            }
-            _ => false,
-        };
-        let mut numbers =
-            cell.split("..").flat_map(|it| it.split(|it: char| !it.is_ascii_digit() && !",.".contains(it)));
-        match self.has_semicolons.then(|| numbers.find(|number| is_doubtful(number))).flatten() {
-            Some(number) => Err(Error::Rules(format!(
-                "`{number}` has two readings in a file of semicolons; write decimals with a point and not three digits, \
-                 thousands with no mark, and alternatives with `||`"
-            ))),
-            None => Ok(()),
-        }
-    }
-
     /// Makes `error` the fault of the cell of the rule at `row`.
     pub(super) fn blame(&self, row: u32, column: usize, error: Error) -> Error {
         let Column { name, cells, codes } = &self.columns[column];
         let cell = crate::names::excerpt(&cells[codes[row as usize] as usize]);
         let error = match error {
-            // Rules have none of a table's settings.
-            Error::Query(cause) | Error::Data(cause) => Error::Rules(match cause.split_once("; set `day_first`") {
-                Some((fault, _)) => format!("{fault}; write it as in 2027-01-31"),
-                None => cause.clone(),
-            }),
+            // Rules have no `types` to make a column text with.
+            Error::Query(cause) | Error::Data(cause) => {
+                Error::Rules(match cause.split_once(", or make the column text") {
+                    Some((fault, _)) if fault.contains("day_first") => format!("{fault}, or write it as in 2027-01-31"),
+                    _ => cause.clone(),
+                })
+            }
             other => other,
         };
         error.within(format_args!("{}, rule {}, column `{name}`, cell `{cell}`", self.place, row + 1))

@@ -1,5 +1,7 @@
 //! Dates and timestamps as people write them.
 
+use std::fmt;
+
 use jiff::civil::{self, Date, Time};
 use jiff::fmt::strtime;
 use jiff::fmt::temporal::Pieces;
@@ -39,6 +41,14 @@ impl Moment {
 
     fn days(&self) -> i32 {
         (self.date.duration_since(civil::date(1970, 1, 1)).as_hours() / 24) as i32
+    }
+}
+
+/// In ISO 8601.
+impl fmt::Display for Moment {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.date)?;
+        self.time.iter().try_for_each(|time| write!(f, "T{time}{}", self.offset))
     }
 }
 

@@ -21,6 +21,7 @@ mod number;
 mod paths;
 mod provider;
 mod spelling;
+mod standard;
 mod stream;
 mod text;
 mod whole;
@@ -47,7 +48,8 @@ pub(crate) use self::json::from_json_rows;
 pub(crate) use self::layout::{Finding, Layout};
 pub(crate) use self::paths::files;
 pub(crate) use self::provider::read_provider;
-pub(crate) use self::whole::{Grid, grid_of_csv, grid_of_file, read_whole};
+pub(crate) use self::standard::Convention;
+pub(crate) use self::whole::{Form, Grid, grid_of_csv, grid_of_file, read_text, read_whole};
 
 /// The most rows in a batch: enough to take a Parquet row group of DuckDB's 122,880 rows in one piece.
 pub(crate) const BATCH_ROWS: usize = 131_072;

@@ -1,5 +1,7 @@
 //! Numbers as people write them.
 
+use std::fmt;
+
 use super::block::Origin;
 use super::spelling::Reading;
 
@@ -105,6 +107,16 @@ impl<'a> Numeral<'a> {
 
     fn is_negative(&self) -> bool {
         !matches!(self.sign, "" | "+")
+    }
+}
+
+/// With a decimal point, and no mark between its thousands.
+impl fmt::Display for Numeral<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let whole: String = self.whole.chars().filter(char::is_ascii_digit).collect();
+        write!(f, "{}{whole}", if self.is_negative() { "-" } else { "" })?;
+        self.fraction.iter().try_for_each(|fraction| write!(f, ".{fraction}"))?;
+        self.exponent.iter().try_for_each(|exponent| write!(f, "e{exponent}"))
     }
 }
 

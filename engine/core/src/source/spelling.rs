@@ -39,6 +39,16 @@ impl<T: PartialEq> Reading<T> {
         }
     }
 
+    /// The convention that it can't be read without.
+    pub fn needs(&self) -> Option<bool> {
+        if let Self::Only(needed, _) = self { Some(*needed) } else { None }
+    }
+
+    /// Its meaning if the convention holds or fails, unless it has none then.
+    pub fn given(self, holds: bool) -> Option<T> {
+        self.under(Some(holds)).ok()
+    }
+
     fn under(self, convention: Option<bool>) -> Result<T, Doubt> {
         match self {
             Self::Only(needed, _) if convention == Some(!needed) => Err(Doubt::Contrary),

@@ -33,7 +33,7 @@ pub(super) fn scan<T>(table: &TableDefinition, file: &Path, merged: Merged, visi
     let mut workbook = decode(FORMAT, || Workbook::new(BufReader::new(file)))?;
     let sheet = choose_sheet(table, &mut workbook)?;
     let read = |workbook: &mut Workbook| {
-        let mut grid = decode(FORMAT, || rows(workbook, &sheet, usize::MAX))?;
+        let mut grid = decode(FORMAT, || rows(table, workbook, &sheet, usize::MAX))?;
         let margin =
             grid.iter().filter_map(|row| row.cells.iter().position(|cell| !cell.is_empty())).min().unwrap_or(0);
         grid.iter_mut().for_each(|row| drop(row.cells.drain(..margin)));
@@ -54,7 +54,8 @@ pub(super) fn scan<T>(table: &TableDefinition, file: &Path, merged: Merged, visi
             rows.push(*number, width, cells).map_err(|cause| data(format!("row {number}: {cause}")))?;
         }
         drop(grid);
-        rows.visit(Origin::Typed, &|number| format!("row {number}"), visit)
+        let origin = if table.decimal_comma.is_some() { Origin::Tabs } else { Origin::Typed };
+        rows.visit(origin, &|number| format!("row {number}"), visit)
     };
     read(&mut workbook).map_err(|error| error.within(format!("sheet `{sheet}`")))
 }
@@ -82,7 +83,7 @@ fn choose_sheet(table: &TableDefinition, workbook: &mut Workbook) -> Result<Stri
     }
     let mut used = Vec::new();
     for sheet in sheets.into_iter().filter(|sheet| sheet.visible == SheetVisible::Visible) {
-        if !decode(FORMAT, || rows(workbook, &sheet.name, 1))?.is_empty() {
+        if !decode(FORMAT, || rows(table, workbook, &sheet.name, 1))?.is_empty() {
             used.push(sheet.name);
         }
     }
@@ -96,11 +97,11 @@ fn choose_sheet(table: &TableDefinition, workbook: &mut Workbook) -> Result<Stri
 /// The first rows of a sheet that aren't blank.
 ///
 /// Cells are streamed, since a dense range would be vast if one stray cell lay far from the rest.
-fn rows(workbook: &mut Workbook, sheet: &str, max_rows: usize) -> Result<Vec<Row>, XlsxError> {
+fn rows(table: &TableDefinition, workbook: &mut Workbook, sheet: &str, max_rows: usize) -> Result<Vec<Row>, XlsxError> {
     let mut cells = workbook.worksheet_cells_reader(sheet)?;
     let mut rows: Vec<Row> = Vec::new();
     while let Some(cell) = cells.next_cell()? {
-        let text = text(cell.get_value());
+        let text = text(cell.get_value(), table.decimal_comma == Some(true));
         if text.is_empty() {
             continue;
         }
@@ -122,10 +123,12 @@ fn rows(workbook: &mut Workbook, sheet: &str, max_rows: usize) -> Result<Vec<Row
     Ok(rows)
 }
 
-fn text(cell: &DataRef) -> String {
+/// With `decimal_comma`, numbers are written like those that people have typed as text beside them.
+fn text(cell: &DataRef, decimal_comma: bool) -> String {
     match cell {
         DataRef::Empty => String::new(),
         DataRef::Int(number) => number.to_string(),
+        DataRef::Float(number) if decimal_comma => number_text(*number).replace('.', ","),
         DataRef::Float(number) => number_text(*number),
         DataRef::Bool(truth) => truth.to_string(),
         DataRef::SharedString(text) => text.trim().into(),

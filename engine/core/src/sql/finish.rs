@@ -39,6 +39,8 @@ fn directly(plan: &LogicalPlan, wanted: Option<usize>, budget: &Budget) -> Resul
             Ok(provider::<Rows>(scan).map(|rows| rows.batches.clone()))
         }
         _ if has_subquery(plan) => Ok(None),
+        // Operators take the rows in pieces, which leaves room to copy a long constant for each.
+        LogicalPlan::Projection(step) if step.expr.iter().any(|it| crate::expr::widest_constant(it) > 256) => Ok(None),
         LogicalPlan::SubqueryAlias(alias) => directly(&alias.input, wanted, budget),
         LogicalPlan::Projection(step) => {
             let project = |batch: &RecordBatch| {

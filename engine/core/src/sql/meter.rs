@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use arrow::array::RecordBatch;
 use arrow::datatypes::DataType;
 use ashlar_kernel::{Budget, Reservation};
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
@@ -17,10 +18,14 @@ use datafusion::physical_plan::joins::utils::JoinFilter;
 use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec, NestedLoopJoinExecBuilder};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
-use futures::StreamExt;
+use futures::{StreamExt, stream};
 use parking_lot::Mutex;
 
 use crate::Error;
+use crate::source::slices;
+
+/// A batch may be this large without anyone asking the budget.
+const BATCH_BYTES: usize = 4 << 20;
 
 pub(super) struct Meter {
     budget: Budget,
@@ -45,9 +50,14 @@ impl Meter {
     }
 
     /// Puts a check above every operator. One batch of input can make a join give millions, so the leaves are too few.
-    pub fn watch(self: &Arc<Self>, plan: Arc<dyn ExecutionPlan>) -> Result<Arc<dyn ExecutionPlan>> {
+    ///
+    /// Batches are cut so short that an operator can afford to give each row a constant of `row_bytes`.
+    pub fn watch(self: &Arc<Self>, plan: Arc<dyn ExecutionPlan>, row_bytes: usize) -> Result<Arc<dyn ExecutionPlan>> {
+        let max_rows = (4 * BATCH_BYTES).checked_div(row_bytes).map_or(usize::MAX, |rows| rows.max(1));
         let watched = |input| {
-            Ok(Transformed::yes(Arc::new(Watched { input: self.watch_join(input)?, meter: self.clone() }) as _))
+            Ok(Transformed::yes(
+                Arc::new(Watched { input: self.watch_join(input)?, meter: self.clone(), max_rows }) as _
+            ))
         };
         Ok(plan.transform_up(watched)?.data)
     }
@@ -84,6 +94,17 @@ impl Meter {
         reservation.resize(used.saturating_add(bytes))?;
         *used += bytes;
         Ok(())
+    }
+
+    /// Fails if the budget has no room for a batch of large values. Operators only report the batches that they keep.
+    fn weigh(&self, batch: &RecordBatch) -> crate::Result<()> {
+        // A dictionary is the table's, and shared by all batches.
+        let own = batch.columns().iter().filter(|it| !matches!(it.data_type(), DataType::Dictionary(..)));
+        let large = own.filter(|it| !it.data_type().is_primitive() && it.get_buffer_memory_size() > BATCH_BYTES);
+        match large.map(|it| it.to_data().get_slice_memory_size().unwrap_or(0)).sum::<usize>() {
+            ..=BATCH_BYTES => Ok(()),
+            bytes => Ok(self.budget.reserve(bytes).map(drop)?),
+        }
     }
 
     fn shrink_by(&self, bytes: usize) {
@@ -139,6 +160,7 @@ impl fmt::Display for Meter {
 struct Watched {
     input: Arc<dyn ExecutionPlan>,
     meter: Arc<Meter>,
+    max_rows: usize,
 }
 
 impl ExecutionPlan for Watched {
@@ -166,12 +188,17 @@ impl ExecutionPlan for Watched {
     }
 
     fn with_new_children(self: Arc<Self>, mut inputs: Vec<Arc<dyn ExecutionPlan>>) -> Result<Arc<dyn ExecutionPlan>> {
-        Ok(Arc::new(Self { input: inputs.swap_remove(0), meter: self.meter.clone() }))
+        Ok(Arc::new(Self { input: inputs.swap_remove(0), meter: self.meter.clone(), max_rows: self.max_rows }))
     }
 
     fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
-        let (mut batches, meter) = (make_cooperative(self.input.execute(partition, context)?), self.meter.clone());
-        let checked = futures::stream::poll_fn(move |task| match meter.check() {
+        let (scales, meter, max_rows) = (self.meter.clone(), self.meter.clone(), self.max_rows);
+        let cut = move |batch: Result<RecordBatch>| match batch.and_then(|it| Ok(scales.weigh(&it).map(|()| it)?)) {
+            Ok(batch) if batch.num_rows() > max_rows => stream::iter(slices(&batch, max_rows).map(Ok)).left_stream(),
+            other => stream::iter([other]).right_stream(),
+        };
+        let mut batches = make_cooperative(self.input.execute(partition, context)?).flat_map(cut);
+        let checked = stream::poll_fn(move |task| match meter.check() {
             Ok(()) => batches.poll_next_unpin(task),
             Err(stop) => Some(Err(stop.into())).into(),
         });

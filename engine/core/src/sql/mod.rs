@@ -5,6 +5,7 @@
 //! A grouping runs on the kernel if it can, and otherwise on DataFusion's operators, as the rest does.
 
 mod api;
+mod expansion;
 mod finish;
 mod gauge;
 mod handover;

@@ -5,6 +5,7 @@ use std::sync::{Arc, LazyLock};
 use arrow::array::RecordBatch;
 use arrow::datatypes::{Field, Schema, SchemaRef};
 use datafusion::common::DFSchema;
+use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::execution::disk_manager::{DiskManagerBuilder, DiskManagerMode};
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{SessionState, SessionStateBuilder};
@@ -17,7 +18,7 @@ use futures::TryStreamExt;
 
 use super::meter::Meter;
 use super::{Reading, rows, scan};
-use crate::expr::guarded;
+use crate::expr::{guarded, widest_constant};
 use crate::types::normal_type;
 use crate::{Error, Result, runtime};
 
@@ -40,7 +41,7 @@ pub(super) fn collect_as(plan: LogicalPlan, schema: SchemaRef, reading: &Arc<Rea
     let (state, plan) = (state(reading, &meter)?, scan::bind(plan, |_| Some(reading.clone()))?);
     let own = meter.clone();
     let run = async move {
-        let physical = own.watch(state.create_physical_plan(&plan).await?)?;
+        let physical = own.watch(state.create_physical_plan(&plan).await?, widest_constant_in(&plan)?)?;
         let (mut stream, mut batches) = (execute_stream(physical, state.task_ctx())?, Vec::new());
         while let Some(batch) = stream.try_next().await? {
             let batch = rows::batch(schema.clone(), batch.columns().to_vec(), batch.num_rows())?;
@@ -55,6 +56,17 @@ pub(super) fn collect_as(plan: LogicalPlan, schema: SchemaRef, reading: &Arc<Rea
     meter.close();
     // An operator that is refused memory may go on to fail for want of a disk.
     outcome.map_err(|error| if reading.budget.stopped().is_some() { Error::Cancelled } else { error })
+}
+
+fn widest_constant_in(plan: &LogicalPlan) -> Result<usize> {
+    let mut widest = 0;
+    plan.apply_with_subqueries(|step| {
+        step.apply_expressions(|expr| {
+            widest = widest.max(widest_constant(expr));
+            Ok(TreeNodeRecursion::Continue)
+        })
+    })?;
+    Ok(widest)
 }
 
 /// A plan as it would run, a step a line.

@@ -17,6 +17,7 @@ use datafusion::logical_expr::{AggregateUDF, Expr, HigherOrderUDF, LogicalPlan, 
 use datafusion::sql::planner::{ParserOptions, SqlToRel};
 use indexmap::IndexMap;
 
+use super::expansion::{MAX_STEPS, too_many_steps};
 use super::measure::{self, MeasurePlanner};
 use super::relation::{CUBES, PUBLIC};
 use super::syntax::{Syntax, writes};
@@ -26,9 +27,6 @@ use crate::cube::CubeModel;
 use crate::expr::{self, Dialect, Language, Params, ast, guarded};
 use crate::store::TableSchema;
 use crate::{Error, Result, names};
-
-/// A CTE is copied wherever it is named, so a short statement can stand for a vast plan.
-const MAX_STEPS: usize = 20_000;
 
 pub(crate) struct Statement {
     /// Its names are in lower case.
@@ -131,9 +129,7 @@ impl<'a> Planner<'a> {
             LogicalPlan::Ddl(_) | LogicalPlan::Dml(_) | LogicalPlan::Copy(_) | LogicalPlan::Statement(_) => {
                 Err(writes().into())
             }
-            _ if steps == MAX_STEPS => {
-                Err(Error::Query("a statement may have at most 20,000 steps, with each use of a CTE".into()).into())
-            }
+            _ if steps == MAX_STEPS => Err(too_many_steps().into()),
             _ => {
                 steps += 1;
                 Ok(TreeNodeRecursion::Continue)

@@ -35,6 +35,7 @@ impl Syntax {
             other => (other, None),
         };
         let ast::Statement::Query(mut query) = statement else { return Err(writes()) };
+        super::expansion::check(&query)?;
         let _ = VisitMut::visit(&mut query, &mut MeasureOwners);
         if let ControlFlow::Break(error) = VisitMut::visit(&mut query, &mut Repairs) {
             return Err(*error);

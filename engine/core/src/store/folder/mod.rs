@@ -22,7 +22,7 @@ pub(crate) use disk::Disk;
 use hashbrown::HashMap;
 use manifest::Manifest;
 pub(crate) use open::Opening;
-pub(crate) use record::{ColumnShape, Shape, fingerprint};
+pub(crate) use record::{ColumnShape, Shape, fingerprint, reading};
 use record::{Root, TableRecord};
 use seal::Seal;
 pub(crate) use segments::{SegmentFiles, Staged};

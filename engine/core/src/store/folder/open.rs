@@ -6,7 +6,7 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use ashlar_dsl::{TableDefinition, same_name};
-use ashlar_kernel::{Pool, Removed};
+use ashlar_kernel::{Pool, Removed, Zone};
 use hashbrown::{HashMap, HashSet};
 use serde::de::DeserializeOwned;
 
@@ -18,6 +18,9 @@ use crate::rules::{Book, Origin, Sheet};
 use crate::source::Layout;
 use crate::store::{Contents, Part, SourceFile, TableSchema};
 use crate::types::arrow_type;
+
+/// No version, id or segment number gets so far, and counting on from one can't overflow.
+const MAX_COUNT: u64 = 1 << 62;
 
 /// A folder that is locked, and whose tables have yet to be read.
 pub(crate) struct Opening {
@@ -51,7 +54,8 @@ impl Opening {
         let name = decision.to_lowercase();
         let stored = self.folder.root.decisions.get(&name).map(|record| &record.origin);
         let stands = stored.is_some_and(|stored| stored.is_committed && stored.given == given.given);
-        let sheet = stands.then(|| parse(&self.records, &key::rules(&name))).transpose();
+        let whole = |sheet: Sheet| require(sheet.is_whole(), "a rule lacks a cell").map(|()| sheet);
+        let sheet = stands.then(|| parse(&self.records, &key::rules(&name)).and_then(whole)).transpose();
         sheet.map_err(|cause| failure(&self.path, "opened", cause))
     }
 
@@ -102,6 +106,10 @@ impl Folder {
         for table in 0..root.tables.len() {
             named.extend(numbered::<u64>(&records, &key::segments(table))?);
         }
+        require(
+            named.iter().chain([&root.version, &manifest.saves]).all(|&it| it < MAX_COUNT),
+            "a count is too large",
+        )?;
         let segment_files = Arc::new(SegmentFiles::new(path.into(), disk, named.iter().max().map_or(0, |it| it + 1)));
         let unnamed = segment_files.list()?.into_iter().filter(|number| !named.contains(number));
         let mut orphans: Vec<_> = unnamed.map(|number| segment_files.path(number)).collect();
@@ -135,8 +143,18 @@ impl Folder {
         };
         let parts = pool.map_each(numbered(records, &key::segments(table))?, read_part)?;
         let (layout, files) = (records.get(&key::layout(table)).cloned(), Arc::new(source_files(records, table)?));
+        let is_given = |ids: Zone| ids.is_empty() || (ids.min >= 0 && (ids.max as u64) < record.next_id);
+        let is_sound = record.next_id < MAX_COUNT
+            && parts.iter().all(|(_, part)| is_given(part.segment.ids.zone()))
+            && files.iter().flat_map(|file| &file.ids).all(|ids| ids.start <= ids.end && ids.end <= record.next_id);
+        require(is_sound, "a row has an id that its table hasn't given out")?;
         Ok(Saved { number: table, stamp: None, record: Some(record), layout, files, parts })
     }
+}
+
+/// A checksum only shows that a record is as it was written, not that its writer was right.
+fn require(holds: bool, fault: &str) -> io::Result<()> {
+    if holds { Ok(()) } else { Err(damaged(manifest::NAME, fault)) }
 }
 
 fn source_files(records: &Records, table: usize) -> io::Result<Vec<SourceFile>> {

@@ -119,7 +119,8 @@ impl Shape {
     }
 }
 
-fn reading(table: &TableDefinition) -> Settings {
+/// The settings that a table's files are read with, less those that are unset.
+pub(crate) fn reading(table: &TableDefinition) -> Settings {
     let settings = [
         ("sheet", json!(table.sheet)),
         ("nulls", json!(Some(&table.nulls).filter(|nulls| !nulls.is_empty()))),

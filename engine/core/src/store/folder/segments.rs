@@ -82,7 +82,7 @@ impl SegmentFiles {
         }
         let read_section = |index: usize| {
             let (section, data_type) = (&sections[index], types.get(index).unwrap_or(&DataType::Int64));
-            let start: u64 = sections[..index].iter().map(|section| section.bytes).sum();
+            let start = sections[..index].iter().map(|section| section.bytes).fold(0, u64::saturating_add);
             if let Some(bytes) = inline {
                 return section::read(section, *rows, data_type, bytes.get(start as usize..).unwrap_or_default());
             }
