@@ -65,3 +65,18 @@ fn a_server_on_a_query_node_has_nothing_to_sync_or_schedule() {
     let ended = finish(server);
     assert_eq!((ended.status, ended.err.as_str()), (0, ""));
 }
+
+#[test]
+fn a_node_that_comes_back_without_its_share_fails_the_query() {
+    let files = Files::new();
+    let share = files.numbers("b", 2..5);
+    let (steady, node) = (Node::start(files.numbers("a", 0..2), &[]), Node::start(&share, &[]));
+    let session = query_node(&[&steady.url, &node.url]).open().unwrap().session();
+    let count = || ask(&session, &json!({"op": "query", "cube": "numbers", "measures": ["count(*) as facts"]}));
+
+    let node = node.restart(files.write("other.csv", "n\n1\n"));
+    let error = count()["error"].take();
+    assert!(error["kind"] == "model" && error["message"].as_str().unwrap().contains(&node.url), "{error}");
+    let _node = node.restart(&share);
+    assert_eq!(count()["rows"], json!([[5]]));
+}

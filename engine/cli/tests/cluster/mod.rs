@@ -75,6 +75,13 @@ impl Node {
         node
     }
 
+    /// Ends it, and starts it at the same address with another model.
+    fn restart(self, model: impl AsRef<Path>) -> Self {
+        let address = self.address().to_owned();
+        drop(self);
+        Self::start_at(&address, model, &[])
+    }
+
     fn address(&self) -> &str {
         self.url.split_once("://").unwrap().1
     }

@@ -74,12 +74,30 @@ impl Cluster {
         let before = self.known.read().clone();
         match work() {
             Err(Error::Node { .. }) if before.is_stale.load(Ordering::Relaxed) => {
-                let known = learn(&self.transport, &self.combined, &self.functions, budget)?;
-                *self.known.write() = Arc::new(known);
+                self.adopt(learn(&self.transport, &self.combined, &self.functions, budget)?)?;
                 work()
             }
             outcome => outcome,
         }
+    }
+
+    /// Refuses models in which a node has dropped its share of a cube. That node would not be asked about the cube again, so
+    /// answers would lack its facts even after it had them back.
+    fn adopt(&self, learnt: Known) -> Result<()> {
+        let mut known = self.known.write();
+        for (name, holders) in &learnt.holders {
+            let before = known.holders.iter().filter(|(other, _)| same_name(other, name));
+            if let Some(&node) = before.flat_map(|(_, nodes)| nodes).find(|&node| !holders.contains(node)) {
+                let urls = self.transport.urls();
+                let message = format!(
+                    "the node {} no longer has its share of `{name}`; bring that back, or start the query node again",
+                    urls[node]
+                );
+                return Err(ModelError::new(&["cubes", name.as_str()], message).into());
+            }
+        }
+        *known = Arc::new(learnt);
+        Ok(())
     }
 }
 
