@@ -80,3 +80,14 @@ fn a_node_that_comes_back_without_its_share_fails_the_query() {
     let _node = node.restart(&share);
     assert_eq!(count()["rows"], json!([[5]]));
 }
+
+#[test]
+fn a_column_that_is_new_on_the_nodes_can_be_queried_at_once() {
+    let files = Files::new();
+    let node = Node::start(files.numbers("old", 0..3), &[]);
+    let session = query_node(&[&node.url]).open().unwrap().session();
+    let request = json!({"op": "query", "measures": ["sum(extra) as whole"]});
+    assert_eq!(ask(&session, &request)["error"]["kind"], "query");
+    let _node = node.restart(files.write("new/numbers.csv", "n,extra\n1,7\n"));
+    assert_eq!(ask(&session, &request)["rows"], json!([[7]]));
+}

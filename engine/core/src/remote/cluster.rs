@@ -77,6 +77,11 @@ impl Cluster {
                 self.adopt(learn(&self.transport, &self.combined, &self.functions, budget)?)?;
                 work()
             }
+            // A name that is new on the nodes fails to bind, before any of them is asked and can say so.
+            Err(error @ Error::Query(_)) => match learn(&self.transport, &self.combined, &self.functions, budget) {
+                Ok(learnt) if learnt.fingerprints != before.fingerprints => self.adopt(learnt).and_then(|()| work()),
+                _ => Err(error),
+            },
             outcome => outcome,
         }
     }
