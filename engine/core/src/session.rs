@@ -179,11 +179,14 @@ impl Session {
     /// it stopped is marked.
     pub fn explain_analyze(&self, query: &GetAggregatesQuery) -> Result<Explanation> {
         let start = Instant::now();
-        self.plan(query, &self.admit(), Limits::enforced, |execution| {
-            let cells = execution.run();
-            let nodes = cells.as_ref().map_or_else(|_| execution.traffic(), |cells| cells.stats.nodes.clone());
-            let run = Some(Run { elapsed: start.elapsed(), rows: cells.map(|cells| cells.row_count()), nodes });
-            Ok(Explanation { run, ..execution.explain()? })
+        let halt = self.admit();
+        self.catching_up(|| {
+            self.plan(query, &halt, Limits::enforced, |execution| {
+                let cells = execution.run();
+                let nodes = cells.as_ref().map_or_else(|_| execution.traffic(), |cells| cells.stats.nodes.clone());
+                let run = Some(Run { elapsed: start.elapsed(), rows: cells.map(|cells| cells.row_count()), nodes });
+                Ok(Explanation { run, ..execution.explain()? })
+            })
         })
     }
 

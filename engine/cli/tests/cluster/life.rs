@@ -2,6 +2,7 @@
 
 use std::io::{BufRead, BufReader};
 
+use ashlar_cube::GetAggregatesQuery;
 use serde_json::{Value as Json, json};
 
 use super::{FREE, Files, Node, ask, command, outcome, query_node, signal};
@@ -90,4 +91,14 @@ fn a_column_that_is_new_on_the_nodes_can_be_queried_at_once() {
     assert_eq!(ask(&session, &request)["error"]["kind"], "query");
     let _node = node.restart(files.write("new/numbers.csv", "n,extra\n1,7\n"));
     assert_eq!(ask(&session, &request)["rows"], json!([[7]]));
+}
+
+#[test]
+fn explain_analyze_learns_a_changed_model() {
+    let files = Files::new();
+    let node = Node::start(files.numbers("old", 0..3), &[]);
+    let session = query_node(&[&node.url]).open().unwrap().session();
+    let _node = node.restart(files.write("new/numbers.csv", "n,extra\n1,7\n"));
+    let query = GetAggregatesQuery::new("numbers").measures(["sum(extra) as whole"]);
+    assert!(session.explain_analyze(&query).unwrap().run.unwrap().rows.is_ok());
 }
