@@ -59,6 +59,11 @@ const AGGREGATES: &[&[&str]] = &[
         "first_value(item order by id desc) as latest",
     ],
     &["goal", "revenue / goal as attained"],
+    &[
+        "max(cast(sold_on as timestamp) - timestamp '2025-01-01 00:00:00') as longest",
+        "min([id, 1]) as least",
+        "count(distinct struct(id % 3, id % 2)) as pairs",
+    ],
 ];
 /// Each with a level along which it moves.
 const CALLS: &[(&str, &str)] = &[

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, Decimal128Array, Float64Array, Int64Array};
-use arrow::compute::concat;
+use arrow::compute::{SortOptions, concat};
 use arrow::datatypes::{ArrowPrimitiveType, DataType, Decimal128Type, Float64Type, Int64Type, i256};
+use arrow::row::{RowConverter, SortField};
 use ashlar_kernel::{Budget, Moments, rank_tuples};
 
 use super::message::garbled;
@@ -63,6 +64,20 @@ pub(crate) fn merge(
     })
 }
 
+/// [`ranks`], also for the types that an expression can have but a level can't, such as durations and lists.
+fn ranks_of_any(values: &ArrayRef) -> Result<Vec<u32>> {
+    if let Ok(ranked) = ranks(values) {
+        return Ok(ranked);
+    }
+    let options = SortOptions { descending: false, nulls_first: false };
+    let converter = RowConverter::new(vec![SortField::new_with_options(values.data_type().clone(), options)])?;
+    let rows = converter.convert_columns(std::slice::from_ref(values))?;
+    let mut distinct: Vec<_> = rows.iter().collect();
+    distinct.sort_unstable();
+    distinct.dedup();
+    Ok(rows.iter().map(|row| distinct.partition_point(|other| *other < row) as u32).collect())
+}
+
 struct Rows<'a> {
     to: &'a [u32],
     columns: &'a [ArrayRef],
@@ -118,7 +133,7 @@ impl Rows<'_> {
 
     fn extremes(&self, is_max: bool) -> Result<ArrayRef> {
         let (values, mut best) = (self.first()?, vec![NONE; self.len]);
-        let order = ranks(values)?;
+        let order = ranks_of_any(values)?;
         for (row, &to) in self.to.iter().enumerate().filter(|&(row, _)| values.is_valid(row)) {
             let best = &mut best[to as usize];
             *best = if *best == NONE || (order[row] > order[*best as usize]) == is_max { row as u32 } else { *best };
@@ -128,7 +143,7 @@ impl Rows<'_> {
 
     fn distinct_counts(&self) -> Result<ArrayRef> {
         let (values, mut counts) = (self.first()?, vec![0i64; self.len]);
-        let (pairs, count) = rank_tuples(&[self.to, &ranks(values)?], self.to.len());
+        let (pairs, count) = rank_tuples(&[self.to, &ranks_of_any(values)?], self.to.len());
         let mut seen = vec![false; count];
         for (row, (&pair, &to)) in pairs.iter().zip(self.to).enumerate() {
             counts[to as usize] +=
