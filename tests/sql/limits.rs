@@ -176,6 +176,13 @@ fn the_pool_stops_a_runaway_that_has_no_limit_of_its_own() {
 }
 
 #[test]
+fn a_large_grouping_counts_once_while_it_is_sorted() {
+    let session = numbers(1 << 20).with_memory_pool(160 << 20).open().unwrap().session();
+    let statement = "select id, sum(amount), min(amount), max(amount) from cubes.numbers group by id order by id desc";
+    assert_eq!(session.sql(statement).unwrap().stats().locations, 1 << 20);
+}
+
+#[test]
 fn a_runaway_can_be_cancelled() {
     let probe = Probe::counting();
     let engine = probe.attach(numbers(2_000)).open().unwrap();

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
-use arrow::compute::take;
+use arrow::array::{ArrayRef, AsArray, RecordBatch, RecordBatchOptions};
+use arrow::compute::{concat, take};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use ashlar_kernel::PAGE_ROWS;
 use async_trait::async_trait;
@@ -71,7 +71,7 @@ pub(super) fn batch_of(
 
 /// Casts. A dictionary is read through its keys, so its other values cost nothing.
 pub(super) fn plain(values: ArrayRef, to: &DataType) -> Result<ArrayRef> {
-    match arrow::array::AsArray::as_any_dictionary_opt(&values).filter(|_| values.data_type() != to) {
+    match values.as_any_dictionary_opt().filter(|_| values.data_type() != to) {
         Some(coded) => exact_cast(take(coded.values(), coded.keys(), None)?, to),
         None => exact_cast(values, to),
     }
@@ -98,14 +98,20 @@ impl TableProvider for Rows {
         let schema = Arc::new(self.schema.project(&columns)?);
         let pages: Vec<_> = self.batches.iter().flat_map(|batch| slices(batch, PAGE_ROWS)).collect();
         let (rows, own) = (pages.iter().map(RecordBatch::num_rows).sum(), schema.clone());
+        // An operator would count each slice as the whole of its array, so those are copied.
+        let are_slices = pages.len() > 1;
+        let apart = move |values: &ArrayRef| match are_slices && values.as_any_dictionary_opt().is_none() {
+            true => Ok(concat(&[values, &values.slice(0, 0)])?),
+            false => Ok(values.clone()),
+        };
         Ok(Pages::plan(
             "AshlarRows",
             schema,
             (pages.len(), session.config().target_partitions()),
             Some(rows),
             move |page| {
-                let values = columns.iter().map(|&column| pages[page].column(column).clone()).collect();
-                Box::pin(std::future::ready(batch(own.clone(), values, pages[page].num_rows())))
+                let values = columns.iter().map(|&column| apart(pages[page].column(column))).collect::<Result<_>>();
+                Box::pin(std::future::ready(values.and_then(|it| batch(own.clone(), it, pages[page].num_rows()))))
             },
         ))
     }
