@@ -242,6 +242,14 @@ fn a_statements_parameter_or_a_faulty_filter_opens_nothing() {
 }
 
 #[test]
+fn a_filter_that_fails_on_a_fact_does_not_quote_it() {
+    let mut session = LIBRARY.engine().session();
+    session.restrict("cast(town as int) > 0");
+    let error = session.execute(&loans([], ["lent"])).unwrap_err();
+    assert_eq!(error.to_string(), "this session may not read `loans`, since its filter fails on a fact");
+}
+
+#[test]
 fn a_role_follows_commits_to_the_facts_and_to_joined_tables() {
     let role = Role::new("bude").with_cube("loans", "town = 'Bude'");
     let engine = Folder::new(MODEL, FILES).builder().with_role(role).open().unwrap();

@@ -12,7 +12,7 @@ use super::view::Extent;
 use super::{Condition, View};
 use crate::access::Access;
 use crate::remote::Target;
-use crate::store::{Part, Stamp, TableState};
+use crate::store::{Part, Stamp, TableState, is_about_rows};
 use crate::{Error, Result};
 
 /// What a restricted view may see.
@@ -106,7 +106,12 @@ impl View<'_> {
         } else if !is_allowed {
             self = self.of_facts(Arc::new(TableState::empty(self.table(FACTS).schema.clone())), Extent::Whole);
         } else if !conditions.is_empty() {
-            self = self.of_facts(self.visible(&conditions, &key)?, Extent::Whole);
+            // The cause would quote a fact that the session may not see.
+            let failed =
+                || Error::Forbidden(format!("this session may not read `{name}`, since its filter fails on a fact"));
+            let visible =
+                self.visible(&conditions, &key).map_err(|it| if is_about_rows(&it) { failed() } else { it })?;
+            self = self.of_facts(visible, Extent::Whole);
         }
         self.extent = Extent::Restricted(Arc::new(Restriction { conditions, key, refusal }));
         Ok(self)
