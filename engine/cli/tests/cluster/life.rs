@@ -102,3 +102,24 @@ fn explain_analyze_learns_a_changed_model() {
     let query = GetAggregatesQuery::new("numbers").measures(["sum(extra) as whole"]);
     assert!(session.explain_analyze(&query).unwrap().run.unwrap().rows.is_ok());
 }
+
+#[test]
+fn copies_of_a_measure_table_must_have_the_same_rows() {
+    let files = Files::new();
+    let node = |name: &str, goals: &str| {
+        files.write(&format!("{name}-facts.csv"), "n\n1\n");
+        files.write(&format!("{name}-goals.csv"), goals);
+        let model = format!(
+            "tables = {{ facts.source = '{name}-facts.csv', goals.source = '{name}-goals.csv' }}
+             cubes.facts = {{ single_level_dimensions = ['n'], measure_tables = [{{ table = 'goals', levels.n = 'of' }}] }}"
+        );
+        Node::start(files.write(&format!("{name}.toml"), &model), &[])
+    };
+    let nodes = [node("a", "of,goal\n1,5\n2,7\n"), node("b", "of,goal\n2,7\n1,5\n"), node("c", "of,goal\n1,5\n2,8\n")];
+    let goal = |other: &Node| {
+        let session = query_node(&[&nodes[0].url, &other.url]).open().unwrap().session();
+        ask(&session, &json!({"op": "query", "cube": "facts", "measures": ["sum(goals.goal) as goal"]}))
+    };
+    assert_eq!(goal(&nodes[1])["rows"], json!([[12]]));
+    assert_eq!(goal(&nodes[2])["error"]["kind"], "data");
+}

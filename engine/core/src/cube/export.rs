@@ -4,15 +4,34 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef};
+use ashlar_kernel::{PAGE_ROWS, Predicate};
 
 use super::facts::Scanned;
+use super::model::FACTS;
 use super::{Attribute, NONE, View, select};
 use crate::Result;
 use crate::expr::Aggregate;
 use crate::remote::{Arrays, Cells, Dictionary, Listing, Partial, Retrieved};
+use crate::store::Tuples;
 use crate::store::values::pick;
 
 impl View<'_> {
+    /// A sum of the facts' hashes, so their order doesn't count. Nor does their stamp, which each node sets for itself.
+    pub fn digest(&self) -> Result<u64> {
+        let table = self.table(FACTS);
+        let digest = table.cache.get_or_build("digest", &[], self.budget, || {
+            let (rows, mut sum) = (table.select(self.budget, |_| Ok(Predicate::ALWAYS))?, 0u64);
+            for rows in rows.chunks(PAGE_ROWS) {
+                self.budget.check()?;
+                let batch = table.batch(&table.schema.layout.schema, rows)?;
+                let hash = |row| blake3::hash(row).as_bytes().first_chunk().map_or(0, |it| u64::from_le_bytes(*it));
+                sum = Tuples::of_batch(&batch, batch.num_columns())?.iter().map(hash).fold(sum, u64::wrapping_add);
+            }
+            Ok(sum)
+        });
+        Ok(*digest?)
+    }
+
     /// All the members of a level, under this view's own codes.
     pub fn listing(&self, level: Attribute, arrays: &mut Arrays) -> Result<Listing> {
         let members = self.live_dictionary(level)?;

@@ -136,6 +136,21 @@ impl View<'_> {
         self.snapshot.link.is_some()
     }
 
+    /// Fails unless all of `holder`'s nodes have the same rows in this measure table of it, of which only the first's are read.
+    pub fn check_copies(&self, holder: &View) -> Result<()> {
+        let Some((own, all)) = self.shares.as_ref().zip(holder.shares.as_ref()) else { return Ok(()) };
+        let target = Target { nodes: all.target.nodes.clone(), ..own.target.clone() };
+        if target.nodes.len() < 2 {
+            return Ok(());
+        }
+        let (digests, _) = own.link.ask::<u64>(&target, self.budget, |_| Ok(Ask::Digest))?;
+        let Some(other) = digests.iter().position(|(digest, _)| *digest != digests[0].0) else { return Ok(()) };
+        let (name, [first, other]) = (self.cube.name(), [0, other].map(|at| own.link.url(target.nodes[at])));
+        Err(Error::Data(format!(
+            "the nodes {first} and {other} have different rows in the measure table `{name}`, which must be whole on each"
+        )))
+    }
+
     /// Makes all of a query's retrievals from this view's nodes. Each holds its own to the `limits`: the intermediate one,
     /// and what is left of the transient one. The union is not held to them here.
     pub fn gather(

@@ -25,6 +25,7 @@ impl Execution<'_> {
             let (holder, (numbers, requests)): (_, (Vec<_>, Vec<_>)) =
                 (self.view.part(origin.part), scans.into_iter().unzip());
             let table = origin.table.map(|table| holder.measure_table(table)).transpose()?;
+            table.iter().try_for_each(|table| table.check_copies(holder))?;
             let limits =
                 [self.limits.intermediate.map(|it| it.0), self.limits.transient.map(|it| it.0.saturating_sub(spent))];
             match table.as_ref().unwrap_or(holder).gather(&requests, limits)? {

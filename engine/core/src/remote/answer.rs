@@ -87,6 +87,7 @@ impl Call<'_> {
             }
             Ask::Dates(level) => view.date_range(level).map(|dates| self.reply([dates.min, dates.max]))?,
             Ask::FactCount => self.reply(view.fact_count()?),
+            Ask::Digest => self.reply(view.digest()?),
             Ask::Unmatched(join) => self.reply(view.unmatched_count(join)?),
             Ask::Facts { retrievals, known } => self.facts(view, &retrievals, &known)?,
             Ask::Rows { columns, conditions, chunk, chunks, limit } => {

@@ -51,6 +51,10 @@ impl Link {
         Target { nodes, cube: cube.into(), table: None, restriction: None }
     }
 
+    pub fn url(&self, node: usize) -> String {
+        self.transport.urls()[node].clone()
+    }
+
     /// One more than the commits that the nodes asked so far have had.
     pub fn version(&self) -> u64 {
         1 + self.leases.lock().iter().flatten().map(|(_, version)| version.saturating_sub(1)).sum::<u64>()
@@ -142,7 +146,7 @@ impl Link {
     }
 
     fn failed(&self, node: usize, cause: impl ToString) -> Error {
-        Error::Node { url: self.transport.urls()[node].clone(), message: cause.to_string() }
+        Error::Node { url: self.url(node), message: cause.to_string() }
     }
 
     fn note<T>(&self, node: usize, reply: &Reply<T>, bytes: usize) {

@@ -53,6 +53,8 @@ pub(crate) enum Ask {
     /// Gives the least and the greatest date of a level's hierarchy.
     Dates(Attribute),
     FactCount,
+    /// Gives a number that two copies of a measure table share if they have the same rows.
+    Digest,
     /// Gives the number of facts that have no match in a join.
     Unmatched(usize),
     /// Gives [`Retrieved`]. The query node has the listings of the levels that are `known`.
