@@ -229,7 +229,8 @@ impl<'a> Rows<'a> {
 
 fn wrong_width(width: usize, expected: usize) -> String {
     let advice = if width < expected {
-        "add the missing separators, or set `skip_last` if it is a note under the table"
+        "add the missing separators, or if it is a note under the table, set `skip_last` to the number of notes and \
+         totals there"
     } else {
         "quote a value that holds the separator, or set `header_line` if the header is further down"
     };

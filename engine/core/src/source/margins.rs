@@ -55,7 +55,7 @@ pub(super) fn refuse_units(table: &TableDefinition, block: &Block) -> Result<()>
 /// A column's sum if the point is its decimal mark, and if the comma is.
 type Sums = [f64; 2];
 
-/// Fails if the last row is labelled as a total, or not at all, and holds the sum of a column.
+/// Fails if the last row above any notes is labelled as a total, or not at all, and holds the sum of a column.
 ///
 /// Only such a label makes it worth adding up the file, which `rescan` does by mapping a function over its blocks.
 pub(super) fn refuse_totals(
@@ -63,22 +63,28 @@ pub(super) fn refuse_totals(
     block: &Block,
     rescan: impl FnOnce(&(dyn Fn(&Block) -> Vec<Sums> + Sync)) -> Result<Vec<Vec<Sums>>>,
 ) -> Result<()> {
-    if !block.at_foot || block.rows == 0 || table.skip_last.is_some() {
+    if !block.at_foot || table.skip_last.is_some() {
         return Ok(());
     }
-    let last = block.rows - 1;
+    // A spreadsheet pads a note under the table with separators, so that it passes for a row.
+    let is_note = |row| {
+        let mut cells = block.columns.iter().filter_map(|column| cell(column, row));
+        cells.next().is_some_and(is_word) && cells.next().is_none()
+    };
+    let Some(last) = (0..block.rows).rfind(|&row| !is_note(row)) else { return Ok(()) };
+    let foot = block.rows - last;
     let cells = || block.columns.iter().filter_map(|column| Some((column.name.as_str(), cell(column, last)?)));
     let label = cells().find(|(_, cell)| is_total(cell)).map(|(name, _)| name);
     let numbers: Vec<_> = cells().map(|(name, cell)| (name, amounts(cell))).filter(|(_, it)| *it != [0.0; 2]).collect();
     // Among very few rows, a sum without a label may be a coincidence.
-    let is_bare = (block.rows > 3 || !block.under_header)
+    let is_bare = (last > 2 || !block.under_header)
         && cell(&block.columns[0], last).is_none()
         && !cells().any(|(_, cell)| is_word(cell));
     if numbers.is_empty() || (label.is_none() && !is_bare) {
         return Ok(());
     }
 
-    let sums = rescan(&|block| numbers.iter().map(|(name, _)| sum_above_foot(block, name, label)).collect())?;
+    let sums = rescan(&|block| numbers.iter().map(|(name, _)| sum_above_foot(block, foot, name, label)).collect())?;
     // Rows that were rounded for show don't quite add up to their total.
     let tolerance = if label.is_some() { 1e-2 } else { 1e-9 };
     let is_sum = |&(index, (_, amounts)): &(usize, &(&str, Sums))| {
@@ -87,19 +93,19 @@ pub(super) fn refuse_totals(
     };
     match numbers.iter().enumerate().find(is_sum) {
         Some((_, (name, _))) => Err(data(format!(
-            "{} looks like a row of totals, which would count every `{name}` twice; set `skip_last = 1` to leave it \
-             out, or `skip_last = 0` if it is data",
+            "{} looks like a row of totals, which would count every `{name}` twice; set `skip_last = {foot}` to \
+             leave it out, or `skip_last = 0` if it is data",
             (block.place)(last)
         ))),
         None => Ok(()),
     }
 }
 
-/// The sum of a column, without the file's last row and without subtotals, which the `label` column marks.
-fn sum_above_foot(block: &Block, name: &str, label: Option<&str>) -> Sums {
+/// The sum of a column, without the file's last `foot` rows and without subtotals, which the `label` column marks.
+fn sum_above_foot(block: &Block, foot: usize, name: &str, label: Option<&str>) -> Sums {
     let column = |name: &str| block.columns.iter().find(|column| column.name == name);
     let (numbers, labels) = (column(name), label.and_then(column));
-    (0..block.rows.saturating_sub(usize::from(block.at_foot)))
+    (0..block.rows.saturating_sub(if block.at_foot { foot } else { 0 }))
         .filter(|&row| !labels.and_then(|labels| cell(labels, row)).is_some_and(is_total))
         .filter_map(|row| cell(numbers?, row))
         .map(amounts)
