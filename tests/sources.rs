@@ -237,6 +237,8 @@ fn an_ambiguous_file_names_the_setting_that_settles_it() {
         ("k,x\na,3\nTotal,3\n", "line 3", "skip_last = 0", "k text | x int\nTotal | 3\na | 3"),
         ("k,x\na,1\nb,1\nc,1\n,3\n", "line 5", "skip_last = 1", "k text | x int\na | 1\nb | 1\nc | 1"),
         ("k,x\na,1\nb,2\nTotal,3\n,\nSource: ONS,\n", "line 4", "skip_last = 2", "k text | x int\na | 1\nb | 2"),
+        ("k,x\na,1\nb,2\nAll,3\n", "line 4", "skip_last = 1", "k text | x int\na | 1\nb | 2"),
+        ("k;x\na;1\nb;2\nGesamtsumme;3\n", "line 4", "skip_last = 1", "k text | x int\na | 1\nb | 2"),
         ("k,x\na,1\n(1 row)\n", "line 3", "skip_last = 1", "k text | x int\na | 1"),
         ("a,1\nb,2\n", "line 1", "header_line = 0", "column_1 text | column_2 int\na | 1\nb | 2"),
         ("Staff\nname,town\nAna,Faro\n", "line 2", "header_line = 2", "name text | town text\nAna | Faro"),

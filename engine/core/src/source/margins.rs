@@ -15,9 +15,11 @@ use crate::Result;
 
 /// How many rows show what a column holds, to judge the first row by.
 const SAMPLE_ROWS: usize = 1000;
-/// Words for a total, besides any that contains "total".
-const TOTALS: [&str; 12] =
-    ["sum", "summe", "gesamt", "gesamtergebnis", "somme", "suma", "soma", "summa", "totaal", "итого", "合计", "合計"];
+/// Parts of a label that make it a total's, as in `Grand Total` and `Insgesamt`.
+const TOTAL_STEMS: [&str; 6] = ["total", "totaal", "gesamt", "合计", "合計", "总计"];
+/// Words that do so only when they stand alone.
+const TOTALS: [&str; 11] =
+    ["all", "overall", "sum", "summe", "somme", "suma", "soma", "summa", "razem", "итого", "всего"];
 
 /// Fails if the first row has only words, where the rows under it have numbers.
 pub(super) fn refuse_units(table: &TableDefinition, block: &Block) -> Result<()> {
@@ -118,7 +120,7 @@ fn amounts(cell: &str) -> Sums {
 
 fn is_total(cell: &str) -> bool {
     let label = cell.trim_end_matches(':').to_lowercase();
-    label.contains("total") || TOTALS.contains(&label.as_str())
+    TOTAL_STEMS.iter().any(|stem| label.contains(stem)) || TOTALS.contains(&label.as_str())
 }
 
 fn cell(column: &Column, row: usize) -> Option<&str> {
