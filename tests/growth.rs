@@ -43,6 +43,15 @@ fn one_call_makes_no_more_than_the_pool_has_room_for() {
 }
 
 #[test]
+fn a_few_replacements_in_long_texts_are_ordinary() {
+    let engine = engine();
+    for call in ["replace(TEXT, '&', repeat('y', 100))", "regexp_replace(TEXT, '&', repeat('y', 100))"] {
+        let call = call.replace("TEXT", "repeat('x', 1000) || '&' || cast(digit as text)");
+        assert_eq!(sql(&engine, &format!("select max(length({call})) as n from numbers")).unwrap(), "n\n1101\n");
+    }
+}
+
+#[test]
 fn many_rows_or_many_calls_add_up() {
     let engine = engine();
     let calls = |count| (0..count).map(|n| format!("repeat('{n}', 1000000)")).collect::<Vec<_>>().join(", ");

@@ -49,8 +49,22 @@ fn estimate(function: &str) -> Option<Estimate> {
             _ if it.number(2) == 0.0 => 0.0,
             _ => 8.0 * (it.number(1) - it.number(0)) / it.number(2),
         },
-        "replace" => |it| if_large(it.bytes(0) / it.bytes(1).max(1.0) * it.bytes(2)),
-        "regexp_replace" | "array_replace_all" | "array_replace_n" => |it| if_large(it.bytes(0) * it.bytes(2)),
+        "replace" => |it| {
+            let most = if_large(it.bytes(0) / it.bytes(1).max(1.0) * it.bytes(2));
+            match (it.text(0), it.text(1)) {
+                (Some(text), Some(from)) if most > 0.0 => text.matches(from).count() as f64 * it.bytes(2),
+                _ => most,
+            }
+        },
+        "regexp_replace" => |it| {
+            let is_once = it.arguments.len() < 4 || it.text(3).is_some_and(|flags| !flags.contains('g'));
+            if_large(match it.text(2).filter(|_| is_once) {
+                // Each reference to a group may copy the whole text.
+                Some(new) => it.bytes(2) + it.bytes(0) * new.matches(['\\', '$']).count() as f64,
+                None => it.bytes(0) * it.bytes(2),
+            })
+        },
+        "array_replace_all" | "array_replace_n" => |it| if_large(it.bytes(0) * it.bytes(2)),
         "array_to_string" => |it| if_large(it.bytes(0) * (it.bytes(1) + it.bytes(2))),
         _ => return None,
     };
@@ -193,6 +207,7 @@ impl fmt::Debug for Bounded {
 
 /// What an estimate may ask of an argument. Each list has an entry for each row, one for all rows, or none.
 struct Argument {
+    values: ArrayRef,
     numbers: Vec<f64>,
     bytes: Vec<f64>,
 }
@@ -205,7 +220,8 @@ impl Argument {
         };
         let lengths = values.data_type().is_string().then(|| numbers(&length(&values).ok()?)).flatten();
         let mean = || values.to_data().get_slice_memory_size().unwrap_or(0) as f64 / values.len().max(1) as f64;
-        Ok(Self { numbers: numbers(&values).unwrap_or_default(), bytes: lengths.unwrap_or_else(|| vec![mean()]) })
+        let bytes = lengths.unwrap_or_else(|| vec![mean()]);
+        Ok(Self { numbers: numbers(&values).unwrap_or_default(), bytes, values })
     }
 }
 
@@ -221,6 +237,18 @@ impl Row<'_> {
 
     fn bytes(&self, argument: usize) -> f64 {
         self.arguments.get(argument).map_or(0.0, |it| self.pick(&it.bytes).max(0.0))
+    }
+
+    fn text(&self, argument: usize) -> Option<&str> {
+        let values = &self.arguments.get(argument)?.values;
+        let row = self.row.min(values.len().checked_sub(1)?);
+        match values.data_type() {
+            _ if values.is_null(row) => None,
+            DataType::Utf8 => Some(values.as_string::<i32>().value(row)),
+            DataType::LargeUtf8 => Some(values.as_string::<i64>().value(row)),
+            DataType::Utf8View => Some(values.as_string_view().value(row)),
+            _ => None,
+        }
     }
 
     fn pick(&self, values: &[f64]) -> f64 {
