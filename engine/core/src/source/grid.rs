@@ -112,6 +112,19 @@ fn locate(unit: &str, rows: &[Row]) -> Result<usize> {
         }
     }
 
+    // A title may be as wide as the table. Then it stands apart, above a row of words that heads values.
+    if let [next, values @ ..] = below
+        && next.number > number + 1
+        && values.first().is_some_and(|first| first.number == next.number + 1)
+        && next.filled().filter(|cell| is_word(cell)).count() == header.filled().count()
+        && (0..next.cells.len()).any(|at| values.iter().all(|row| row.cells.get(at).is_some_and(|it| is_value(it))))
+    {
+        return Err(data(format!(
+            "{unit} {number} may be a title, with the header in {unit} {}; set `header_line` to the one that names the columns",
+            next.number
+        )));
+    }
+
     let is_name = |cell: &str| is_word(cell) || cell.parse().is_ok_and(|year: u16| (1900..=2100).contains(&year));
     let is_alike = |(a, b): (&String, &String)| a.is_empty() || b.is_empty() || is_word(a) == is_word(b);
     if let Some(value) = header.filled().find(|cell| !is_name(cell))
@@ -123,6 +136,10 @@ fn locate(unit: &str, rows: &[Row]) -> Result<usize> {
         )));
     }
     Ok(index)
+}
+
+fn is_value(cell: &str) -> bool {
+    !cell.is_empty() && !is_word(cell)
 }
 
 /// The commonest number of cells in the first rows; in a tie, the greatest.

@@ -16,7 +16,7 @@ use crate::Result;
 /// How many rows show what a column holds, to judge the first row by.
 const SAMPLE_ROWS: usize = 1000;
 /// Parts of a label that make it a total's, as in `Grand Total` and `Insgesamt`.
-const TOTAL_STEMS: [&str; 6] = ["total", "totaal", "gesamt", "合计", "合計", "总计"];
+const TOTAL_STEMS: [&str; 7] = ["sum of ", "total", "totaal", "gesamt", "合计", "合計", "总计"];
 /// Words that do so only when they stand alone.
 const TOTALS: [&str; 11] =
     ["all", "overall", "sum", "summe", "somme", "suma", "soma", "summa", "razem", "итого", "всего"];
