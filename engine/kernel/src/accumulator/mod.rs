@@ -80,7 +80,8 @@ impl Aggregate {
             Self::Extremes => Box::new(Extremes::default()),
             Self::Moments { floats } => Box::new(MomentSums::new(*floats)),
             Self::Distinct(zone) => {
-                let bytes = (zone.span() / 64 + 1).saturating_mul(8).saturating_mul(groups);
+                // Even without a group, there may come to be a grand total.
+                let bytes = (zone.span() / 64 + 1).saturating_mul(8).saturating_mul(groups.max(1));
                 let on_all_threads = bytes.saturating_mul(budget.pool().threads() as u64 + 1);
                 match bytes <= 8 * rows && usize::try_from(on_all_threads).is_ok_and(|bytes| budget.affords(bytes)) {
                     true => Box::new(Bitmaps::new(*zone)),
