@@ -28,6 +28,8 @@ fn each_finding_is_refused_with_its_cause() {
     for (target, input, cause) in [
         ("measure", "approx_percentile_cont(units, 0.5, 1000000000000)", "10,000 centroids"),
         ("measure", "approx_percentile_cont_with_weight(id, id, 0.5, 2147483647)", "10,000 centroids"),
+        ("measure", &format!("sum({}.)", "a.".repeat(200)), "at most 8 dots"),
+        ("measure", &format!("{}.", "a.b(".repeat(100)), "at most 8 dots"),
         ("measure", "sum(extract(year from id))", "the arguments don't fit `date_part`"),
         ("request", r#"{"op": "sql", "text": "select avg(city) from t"}"#, "the arguments don't fit `avg`"),
         (
@@ -49,4 +51,11 @@ fn each_finding_is_refused_with_its_cause() {
         let refusal = fuzzer.run(target, input.as_bytes()).unwrap_or_default();
         assert!(refusal.contains(cause), "{input}: {refusal}");
     }
+}
+
+#[test]
+fn a_distinct_count_of_no_facts_has_a_grand_total() {
+    let measure =
+        "at(unfiltered(parent(count(distinct case when id = 1 then id else id end), calendar)), city, 'none')";
+    assert_eq!(Fuzzer::start().run("measure", measure.as_bytes()), None);
 }

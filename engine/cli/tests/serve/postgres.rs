@@ -182,6 +182,7 @@ async fn the_catalog_knows_only_names_and_cannot_run_away() {
         ("select * from pg_class, generate_series(1, 1000000000)", "0A000"),
         ("with recursive t as (select oid from pg_class union all select oid from t) select * from t", "0A000"),
         (&doubled, "54001"),
+        (&format!("select {}) from pg_class", "a.".repeat(200)), "54001"),
         (&format!("select {}1 from pg_class", "1 + ".repeat(10_000)), "54001"),
         ("select * from pg_type a, pg_type b, pg_type c", "53200"),
         (

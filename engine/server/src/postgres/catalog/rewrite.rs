@@ -25,7 +25,7 @@ const REPEAT_MARK: char = '\u{1}';
 
 /// With `params`, each placeholder becomes its value.
 pub fn parse(tokens: &[Token], params: Option<&[Value]>, caller: &Caller) -> Result<Statement> {
-    if tokens.len() > bounds::MAX_TOKENS {
+    if tokens.len() > bounds::MAX_TOKENS || bounds::has_long_name(tokens) {
         return Err(bounds::too_complex());
     }
     let parsed = Parser::new(&PostgreSqlDialect {}).with_tokens(plain_tokens(tokens, params)?).parse_statements();
