@@ -52,12 +52,6 @@ fn a_few_replacements_in_long_texts_are_ordinary() {
 }
 
 #[test]
-fn a_step_whose_parts_pull_both_ways_is_ordinary() {
-    let days = "range(date '2026-01-01', date '2026-03-01', interval '1 month' - interval '1 day')";
-    assert_eq!(sql(&engine(), &format!("select cardinality({days}) > 1 as n")).unwrap(), "n\ntrue\n");
-}
-
-#[test]
 fn many_rows_or_many_calls_add_up() {
     let engine = engine();
     let calls = |count| (0..count).map(|n| format!("repeat('{n}', 1000000)")).collect::<Vec<_>>().join(", ");

@@ -274,11 +274,14 @@ fn numbers(values: &ArrayRef) -> Option<Vec<f64>> {
     Some(floats.as_primitive::<Float64Type>().iter().map(|it| it.map_or(f64::NAN, |it| it * unit)).collect())
 }
 
-/// The least that a step of `interval` moves. Parts that pull both ways may all but cancel.
+/// The least that a step of `interval` moves. Parts that pull both ways may all but cancel, and DataFusion misreads them.
 fn shortest(interval: IntervalMonthDayNano) -> f64 {
     let days = [28.0 * f64::from(interval.months), interval.days.into()];
     let parts = [days[0] * NANOS_PER_DAY, days[1] * NANOS_PER_DAY, interval.nanoseconds as f64];
-    let (way, sum): (f64, f64) =
-        (parts.iter().find(|&&part| part != 0.0).map_or(0.0, |part| part.signum()), parts.iter().sum());
-    if sum * way > 0.0 { sum } else { way }
+    let is_mixed = parts.iter().any(|&part| part > 0.0) && parts.iter().any(|&part| part < 0.0);
+    if is_mixed {
+        parts.iter().find(|&&part| part != 0.0).map_or(0.0, |part| part.signum())
+    } else {
+        parts.iter().sum()
+    }
 }
