@@ -30,6 +30,7 @@ fn each_finding_is_refused_with_its_cause() {
         ("measure", "approx_percentile_cont_with_weight(id, id, 0.5, 2147483647)", "10,000 centroids"),
         ("measure", &format!("sum({}.)", "a.".repeat(200)), "at most 8 dots"),
         ("measure", &format!("{}.", "a.b(".repeat(100)), "at most 8 dots"),
+        ("measure", &format!("sum({})", "interval ".repeat(100)), "`INTERVAL`"),
         ("measure", "sum(extract(year from id))", "the arguments don't fit `date_part`"),
         ("request", r#"{"op": "sql", "text": "select avg(city) from t"}"#, "the arguments don't fit `avg`"),
         (

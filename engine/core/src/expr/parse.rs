@@ -17,7 +17,7 @@ use crate::{Error, Result};
 
 const MAX_BYTES: usize = 1 << 20;
 const MAX_DEPTH: usize = 128;
-/// On a syntax error after a dot, the parser reads the rest again, so each dot doubles its time.
+/// On a syntax error after a dot, the parser reads the rest again, so each dot doubles its time. So does `INTERVAL`.
 const MAX_DOTS: usize = 8;
 /// A plan is as deep as its joins and unions are many.
 const MAX_TABLES: usize = 1000;
@@ -74,7 +74,9 @@ fn tokenize(text: &str) -> Result<Vec<TokenWithSpan>> {
     let tokens =
         Tokenizer::new(&GenericDialect, text).tokenize_with_location().map_err(|it| refusal(text, it.into()))?;
     if has_too_many_dots(&tokens) {
-        return Err(Error::Query(format!("a name may have at most {MAX_DOTS} dots")));
+        return Err(Error::Query(format!(
+            "a name may have at most {MAX_DOTS} dots, and `INTERVAL` may nest no deeper"
+        )));
     }
     if opens_too_much(&tokens) { Err(too_deep()) } else { Ok(tokens) }
 }
@@ -132,14 +134,15 @@ fn opens_too_much(tokens: &[TokenWithSpan]) -> bool {
 fn has_too_many_dots(tokens: &[TokenWithSpan]) -> bool {
     let (mut dots, mut outer, mut follows_dot) = (0, Vec::new(), false);
     tokens.iter().filter(|it| !matches!(it.token, Token::Whitespace(_))).any(|TokenWithSpan { token, .. }| {
+        let is_dot = *token == Token::Period || matches!(token, Token::Word(it) if it.keyword == Keyword::INTERVAL);
         match token {
-            Token::Period => dots += 1,
+            _ if is_dot => dots += 1,
             Token::LParen | Token::LBracket => outer.push(dots),
             Token::RParen | Token::RBracket => dots = outer.pop().unwrap_or(0),
             _ if follows_dot => {}
             _ => dots = outer.last().copied().unwrap_or(0),
         }
-        follows_dot = *token == Token::Period;
+        follows_dot = is_dot;
         dots > MAX_DOTS
     })
 }
