@@ -158,6 +158,18 @@ fn timestamps_are_cut_to_periods_on_the_kernel_or_off_it() {
 }
 
 #[test]
+fn the_best_of_many_groups_are_found_among_ties_and_nulls() {
+    let session = crate::probe::numbers(70_000).open().unwrap().session();
+    let groups = "select id, nullif(sum(amount) % 35000, 7) as n from numbers group by id";
+    for (order, ids) in
+        [("n desc nulls last, id desc", "id\n69999\n34999\n69998\n"), ("n nulls first, id", "id\n7\n35007\n0\n")]
+    {
+        let best = session.sql(format!("select id from ({groups}) t order by {order} limit 3")).unwrap();
+        assert_eq!(table(&best), ids);
+    }
+}
+
+#[test]
 fn parameters_are_values_and_never_text_of_the_statement() {
     let minutes =
         |condition: &str| SqlQuery::new(format!("select sum(minutes) as it from cubes.rides where {condition}"));

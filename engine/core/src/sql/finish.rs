@@ -4,8 +4,9 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, RecordBatch};
-use arrow::compute::{SortColumn, SortOptions, filter_record_batch, lexsort_to_indices, take_record_batch};
+use arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch};
+use arrow::compute::kernels::cmp;
+use arrow::compute::{SortColumn, SortOptions, filter_record_batch, lexsort_to_indices, sort_limit, take_record_batch};
 use ashlar_kernel::{Budget, PAGE_ROWS};
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::logical_expr::{Expr, FetchType, LogicalPlan, SkipType, SortExpr};
@@ -78,16 +79,33 @@ fn directly(plan: &LogicalPlan, wanted: Option<usize>, budget: &Budget) -> Resul
             if !is_selection && batches.iter().map(RecordBatch::num_rows).sum::<usize>() > PAGE_ROWS {
                 return Ok(None);
             }
-            let batch = united(&batches, step.input.schema().inner(), budget)?;
-            let key = |key: &SortExpr| {
+            let mut batch = united(&batches, step.input.schema().inner(), budget)?;
+            let key = |key: &SortExpr, batch: &RecordBatch| {
                 let options = Some(SortOptions { descending: !key.asc, nulls_first: key.nulls_first });
-                Ok(SortColumn { values: evaluate(&key.expr, &step.input, &batch)?, options })
+                Ok(SortColumn { values: evaluate(&key.expr, &step.input, batch)?, options })
             };
-            let keys = step.expr.iter().map(key).collect::<Result<Vec<_>>>()?;
+            if let (Some(wanted @ 1..), Some(first), true) = (wanted, step.expr.first(), batch.num_rows() > PAGE_ROWS) {
+                batch = contenders(&batch, &key(first, &batch)?, wanted)?;
+            }
+            let keys = step.expr.iter().map(|it| key(it, &batch)).collect::<Result<Vec<_>>>()?;
             Ok(Some(vec![take_record_batch(&batch, &lexsort_to_indices(&keys, wanted)?)?]))
         }
         _ => Ok(None),
     }
+}
+
+/// Drops the rows that are worse by `key` than `wanted` rows of the first page. A comparison with null drops none.
+fn contenders(batch: &RecordBatch, key: &SortColumn, wanted: usize) -> Result<RecordBatch> {
+    if !key.values.data_type().is_numeric() {
+        return Ok(batch.clone());
+    }
+    let bar = arrow::array::Scalar::new(
+        sort_limit(&key.values.slice(0, PAGE_ROWS), key.options, Some(wanted))?.slice(wanted - 1, 1),
+    );
+    let compare = if key.options.is_some_and(|it| it.descending) { cmp::lt } else { cmp::gt };
+    let (is_worse, known) = compare(&key.values, &bar)?.into_parts();
+    let is_worse = known.map_or_else(|| is_worse.clone(), |known| &is_worse & known.inner());
+    Ok(filter_record_batch(batch, &BooleanArray::new(!&is_worse, None))?)
 }
 
 /// One batch. Several are cast to the types of `schema` first, since each may hold its text another way.
