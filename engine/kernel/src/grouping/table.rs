@@ -64,6 +64,9 @@ fn merge<'a>(job: &'a Job, mut workers: Vec<Worker<'a>>) -> Result<Grouped, Stop
     ))
 }
 
+/// About what a worker's states may grow by before they are measured.
+const UNCOUNTED_BYTES: usize = 16 << 20;
+
 struct Worker<'a> {
     job: &'a Job<'a>,
     lookup: Lookup,
@@ -75,7 +78,8 @@ struct Worker<'a> {
     noted: usize,
     rows_scanned: u64,
     rows_passed: usize,
-    rows_settled: usize,
+    /// When `rows_passed` is past this, the memory is measured again.
+    next_settling: usize,
     // The rest are buffers for one block.
     words: Vec<Vec<u64>>,
     groups: Vec<u32>,
@@ -100,7 +104,7 @@ impl<'a> Worker<'a> {
             noted: 0,
             rows_scanned: 0,
             rows_passed: 0,
-            rows_settled: 0,
+            next_settling: 0,
             words: vec![Vec::new(); job.layout.words()],
             groups: Vec::new(),
             runs: Vec::new(),
@@ -137,9 +141,13 @@ impl<'a> Worker<'a> {
         self.settle()
     }
 
+    /// Measuring the states may take a step for each group, so the next time waits until there have been as many rows,
+    /// unless those would take too much memory.
     fn settle(&mut self) -> Result<(), Stop> {
-        self.rows_settled = self.rows_passed;
-        self.reservation.resize(self.numbering.bytes() + self.states.bytes())
+        let bytes = self.numbering.bytes() + self.states.bytes();
+        let affordable = UNCOUNTED_BYTES / (bytes / self.rows_passed.max(1)).max(1);
+        self.next_settling = self.rows_passed + self.locations.max(8192).min(affordable);
+        self.reservation.resize(bytes)
     }
 
     fn add(&mut self, part: &Part, selection: Selection, census: Option<&Census>) -> Result<(), Stop> {
@@ -164,8 +172,7 @@ impl<'a> Worker<'a> {
         if let Some(reached) = self.reached().map(<[_]>::len) {
             self.admit(reached, census)?;
         }
-        // Measuring the states may take a step for each group, so it waits until there have been as many rows.
-        if self.rows_passed - self.rows_settled > self.locations.max(8192) { self.settle() } else { Ok(()) }
+        if self.rows_passed > self.next_settling { self.settle() } else { Ok(()) }
     }
 
     /// Notes that there are now so many locations, if the limit allows them.
