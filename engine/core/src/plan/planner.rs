@@ -20,6 +20,8 @@ pub(super) struct Planner<'a> {
     retrievals: Vec<Retrieval>,
     numbers: HashMap<(usize, Identity), usize>,
     sources: HashMap<(usize, usize), usize>,
+    /// By the frame that asked. Working one out takes time by the square of the levels, and each measure asks.
+    scans: HashMap<(Origin, usize), usize>,
     /// Conditions that planning has made, by what they were made from, so that equal frames are seen to be.
     pub made: HashMap<String, Arc<Condition>>,
     /// The query's measure that is being planned, the calls that it is within, and what it has visited.
@@ -50,6 +52,7 @@ impl Plan {
             retrievals,
             numbers,
             sources,
+            scans: HashMap::new(),
             made,
             measure,
             callers,
@@ -160,6 +163,14 @@ impl Planner<'_> {
 
     /// The retrieval of the aggregates of `origin`, by those levels and under those conditions of a frame that it has.
     fn scan(&mut self, origin: Origin, frame: usize) -> Result<usize> {
+        self.view.budget.check()?;
+        let number = self.scans.get(&(origin, frame)).copied().map_or_else(|| self.new_scan(origin, frame), Ok)?;
+        self.scans.insert((origin, frame), number);
+        self.need(number);
+        Ok(number)
+    }
+
+    fn new_scan(&mut self, origin: Origin, frame: usize) -> Result<usize> {
         let (cube, frame, holder) = (self.view.cube, &self.frames[frame], self.view.part(origin.part));
         origin.table.map_or_else(|| holder.check_allowed(), |table| holder.measure_table(table).map(drop))?;
         let part = origin.part.map(|part| &cube.parts[part]);
