@@ -16,11 +16,10 @@ use arrow::util::display::{ArrayFormatter, FormatOptions};
 use ashlar_dsl::{ColumnType, same_name};
 
 use super::block::{Block, Origin};
-use super::date::MICROS_PER_DAY;
 use super::spelling::{Misfit, Spelling};
 use super::{data, listed};
 use crate::Result;
-use crate::types::{arrow_type, column_type};
+use crate::types::{MICROS_PER_DAY, arrow_type, column_type};
 
 /// A batch as `schema`. Columns are matched by name, in any case and order, and a missing one is null. An unknown one,
 /// or a value that doesn't fit, is an error, which calls its row by `place`.

@@ -9,8 +9,7 @@ use jiff::tz::Offset;
 
 use super::number::split_digits;
 use super::spelling::Reading;
-
-pub(super) const MICROS_PER_DAY: i64 = 86_400_000_000;
+use crate::types::MICROS_PER_DAY;
 
 /// The times that may follow a date which isn't in ISO 8601, the commonest first. A space matches none too.
 const CLOCKS: [&str; 6] = ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S%.f %p", "%I:%M %p", "%H:%M:%S%.f %:z", "%H:%M:%S%.f %z"];

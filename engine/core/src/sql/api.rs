@@ -119,7 +119,7 @@ impl Session {
 
     fn with_names<T>(&self, snapshot: &Snapshot, params: &Params, work: impl FnOnce(Names) -> Result<T>) -> Result<T> {
         let (catalog, access) = (&snapshot.catalog, self.access());
-        let tables: Vec<_> = snapshot.tables.iter().map(|table| table.schema.clone()).collect();
+        let tables = snapshot.schemas();
         runtime::with_deep_stack(|| {
             work(Names { language: &catalog.language, tables: &tables, cubes: &catalog.cubes, access, params })
         })
