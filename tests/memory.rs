@@ -4,11 +4,13 @@ use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
-use ashlar_cube::arrow::array::{ArrayRef, AsArray};
+use ashlar_cube::arrow::array::{ArrayRef, AsArray, Int64Array};
 use ashlar_cube::arrow::datatypes::{DataType, Int64Type};
 use ashlar_cube::datafusion::common::{Result, ScalarValue};
 use ashlar_cube::datafusion::logical_expr::function::AccumulatorArgs;
-use ashlar_cube::datafusion::logical_expr::{Accumulator, AggregateUDF, Volatility, create_udaf};
+use ashlar_cube::datafusion::logical_expr::{
+    Accumulator, AggregateUDF, ColumnarValue, Volatility, create_udaf, create_udf,
+};
 use ashlar_cube::{Engine, Error, GetAggregatesQuery, QueriesMemoryLimit, SetBy};
 
 use crate::check::{Setting, by, total};
@@ -55,7 +57,7 @@ fn memory_follows_the_location_limit_and_not_the_result() {
     assert_eq!(engine.session().execute(&limited(&query, 100, 100)).unwrap_err().kind(), "result_size");
 }
 
-/// `hoard(x, n)` reads `x`, and says that its state takes `n` MiB. That makes a query's size exact.
+/// `hoard(x, n)` reads `x`, and says that its state takes `n` MiB. With room for a copy, a query takes twice that.
 fn hoard() -> AggregateUDF {
     let (int, start) = (DataType::Int64, Arc::new(|_: AccumulatorArgs| Ok(Box::new(Hoard(0)) as _)));
     create_udaf("hoard", vec![int.clone(); 2], int.clone().into(), Volatility::Immutable, start, vec![int].into())
@@ -97,8 +99,8 @@ fn pooled(facts: usize, probe: &Arc<Probe>) -> Engine {
 fn the_pool_bounds_a_query_without_a_limit_and_gets_its_memory_back() {
     let engine = pooled(3_000, &Probe::counting());
     for _ in 0..4 {
-        assert_eq!(outcome(&engine, &total(["hoard(amount, 65) as it"])), Err((64 * MIB, None)));
-        assert_eq!(outcome(&engine, &total(["hoard(amount, 24) as it"])), Ok(1));
+        assert_eq!(outcome(&engine, &total(["hoard(amount, 32) as it"])), Err((64 * MIB, None)));
+        assert_eq!(outcome(&engine, &total(["hoard(amount, 31) as it"])), Ok(1));
     }
 }
 
@@ -108,13 +110,29 @@ fn when_the_pool_runs_out_the_query_that_holds_the_most_fails() {
     let probe = Probe::slowing(20_000, Duration::from_millis(200));
     let engine = pooled(130_000, &probe);
     thread::scope(|scope| {
-        let large = scope.spawn(|| outcome(&engine, &total(["hoard(probe(amount), 56) as it"])));
+        let large = scope.spawn(|| outcome(&engine, &total(["hoard(probe(amount), 28) as it"])));
         eventually(|| probe.is_reached() || large.is_finished());
         assert!(probe.is_reached(), "the large query fits while it is alone");
-        let small = outcome(&engine, &total(["hoard(amount, 16) as it"]));
+        let small = outcome(&engine, &total(["hoard(amount, 8) as it"]));
         probe.release();
         assert_eq!((large.join().unwrap(), small), (Err((64 * MIB, None)), Ok(1)));
     });
+}
+
+#[test]
+fn an_aggregate_is_charged_for_the_whole_of_the_buffers_that_it_keeps() {
+    // Each call's result has a MiB of capacity, and 20,480 facts take at least 20 calls.
+    let roomy = Arc::new(|arguments: &[ColumnarValue]| {
+        let mut values = Vec::with_capacity(MIB as usize / 8);
+        values.extend_from_slice(arguments[0].to_array(1)?.as_primitive::<Int64Type>().values());
+        Ok(ColumnarValue::Array(Arc::new(Int64Array::from(values))))
+    });
+    let roomy = create_udf("roomy", vec![DataType::Int64], DataType::Int64, Volatility::Immutable, roomy);
+    let engine = numbers(20_480).with_scalar_function(roomy).with_threads(1).open().unwrap();
+    let at = |measure, bytes| outcome(&engine, &within(total([measure]), bytes));
+    assert_eq!(at("array_agg(roomy(amount))", 16 * MIB), Err((16 * MIB, Some(SetBy::Query))));
+    assert_eq!(at("array_agg(roomy(amount))", 24 * MIB), Ok(1));
+    assert_eq!(at("bit_xor(roomy(amount))", 4 * MIB), Ok(1));
 }
 
 #[test]

@@ -36,6 +36,8 @@ pub(super) struct GeneralStates {
     numbers: Vec<Option<u32>>,
     /// The kernel's group for each of those numbers.
     groups: Vec<u32>,
+    /// The unused capacity of the arguments that an open accumulator keeps. It counts only their values.
+    spare_bytes: usize,
     progress: Progress,
 }
 
@@ -62,7 +64,7 @@ impl GeneralStates {
 
     fn empty(reader: &Arc<Reader>) -> Self {
         let progress = if reader.defers { Progress::Deferred(Vec::new()) } else { Progress::Unstarted };
-        Self { reader: reader.clone(), numbers: Vec::new(), groups: Vec::new(), progress }
+        Self { reader: reader.clone(), numbers: Vec::new(), groups: Vec::new(), spare_bytes: 0, progress }
     }
 
     fn number(&mut self, group: u32) -> u32 {
@@ -118,6 +120,11 @@ fn accumulator(general: &General<Attribute>) -> Result<Box<dyn GroupsAccumulator
     })
 }
 
+/// A function that builds its result by doubling leaves up to half of it unused, yet resident.
+fn spare_bytes(values: &ArrayRef) -> usize {
+    values.get_buffer_memory_size().saturating_sub(values.to_data().get_slice_memory_size().unwrap_or(0))
+}
+
 /// Cuts positions into stretches of one part's rows.
 pub(super) fn by_part(positions: &[i64]) -> impl Iterator<Item = (usize, Vec<u32>)> {
     let stretches = positions.chunk_by(|a, b| a >> 32 == b >> 32);
@@ -147,7 +154,10 @@ impl Accumulator for GeneralStates {
         } else if !numbers.is_empty() {
             guarded(|| {
                 let (arguments, count) = (self.reader.arguments(&lanes[0])?, self.groups.len());
-                Ok(self.open()?.update_batch(&arguments, &numbers, None, count)?)
+                self.open()?.update_batch(&arguments, &numbers, None, count)?;
+                let kept = arguments.iter().filter(|argument| Arc::strong_count(argument) > 1);
+                self.spare_bytes += kept.map(spare_bytes).sum::<usize>();
+                Ok(())
             })?;
         }
         Ok(())
@@ -178,7 +188,8 @@ impl Accumulator for GeneralStates {
         12 * self.numbers.len()
             + match &self.progress {
                 Progress::Unstarted => 0,
-                Progress::Open(accumulator) => accumulator.lock().size(),
+                // Sealing and merging each copy the states, and can't ask the budget first.
+                Progress::Open(accumulator) => 2 * accumulator.lock().size() + self.spare_bytes,
                 Progress::Sealed(states) => states.iter().map(|state| state.get_buffer_memory_size()).sum(),
                 Progress::Deferred(rows) => rows.capacity() * size_of::<Waiting>(),
             }
@@ -194,9 +205,16 @@ pub(super) fn values<'a>(
     let pieces = budget.pool().map_each(pieces, |piece| {
         budget.check()?;
         let states = piece.cast::<GeneralStates>();
-        by_group(aggregate, &states.numbers, || states.evaluate(budget))
+        let mut memory = budget.reserve(piece.bytes())?;
+        let values = by_group(aggregate, &states.numbers, || {
+            let values = states.evaluate(budget)?;
+            // The values are copied into the order of the groups, and again when the pieces are joined.
+            memory.resize(2 * values.get_buffer_memory_size())?;
+            Ok(values)
+        })?;
+        Result::<_>::Ok((values, memory))
     })?;
-    Ok(concat(&pieces.iter().map(|piece| &**piece).collect::<Vec<_>>())?)
+    Ok(concat(&pieces.iter().map(|(values, _)| &**values).collect::<Vec<_>>())?)
 }
 
 /// A value for each group, where `evaluate` gives one for each that has a number.
