@@ -43,6 +43,12 @@ fn one_call_makes_no_more_than_the_pool_has_room_for() {
 }
 
 #[test]
+fn a_refusal_names_the_function() {
+    let error = sql(&engine(), "select length(repeat('x', 5) || lpad('x', 2000000000))").unwrap_err();
+    assert_error(&error, "memory_limit", &["`lpad`"]);
+}
+
+#[test]
 fn a_few_replacements_in_long_texts_are_ordinary() {
     let engine = engine();
     for call in ["replace(TEXT, '&', repeat('y', 100))", "regexp_replace(TEXT, '&', repeat('y', 100))"] {

@@ -44,12 +44,14 @@ pub enum Error {
         node: Option<String>,
     },
     /// The query ran out of memory.
-    #[error("{}{}", out_of_memory(*.max_bytes, *.set_by), on_node(.node))]
+    #[error("{}{}", out_of_memory(*.max_bytes, *.set_by, .function.as_deref()), on_node(.node))]
     MemoryLimit {
         /// The limit, or the size of the engine's pool.
         max_bytes: u64,
         /// Where the limit comes from. `None` if the engine's pool ran out, and this query held the most of it.
         set_by: Option<SetBy>,
+        /// The function, such as `repeat`, whose results would have taken too much of the pool, if that was the cause.
+        function: Option<String>,
         /// The URL of the data node where it ran out, if it did on one.
         node: Option<String>,
     },
@@ -138,8 +140,14 @@ fn on_node(url: &Option<String>) -> String {
     url.as_ref().map(|url| format!(" (on the node {url})")).unwrap_or_default()
 }
 
-fn out_of_memory(max_bytes: u64, set_by: Option<SetBy>) -> String {
+fn out_of_memory(max_bytes: u64, set_by: Option<SetBy>, function: Option<&str>) -> String {
     let (max, advice) = (Bytes(max_bytes), "group by fewer or coarser levels, or add a filter");
+    if let Some(function) = function {
+        return format!(
+            "the results of `{function}` would take too much of the engine's {max} of query memory; make them \
+             shorter, or call it for fewer rows"
+        );
+    }
     match set_by {
         Some(set_by) => {
             format!(

@@ -115,17 +115,20 @@ impl Limits {
         match (budget.stopped().filter(|_| matches!(error, Error::Cancelled)), self.time, self.memory) {
             (Some(Stop::Time), Some((max, set_by)), _) => Error::TimeLimit { max, set_by, node: None },
             (Some(Stop::Memory), _, Some((max_bytes, set_by))) => {
-                Error::MemoryLimit { max_bytes, set_by: Some(set_by), node: None }
+                Error::MemoryLimit { max_bytes, set_by: Some(set_by), function: None, node: None }
             }
-            (Some(Stop::PoolExhausted | Stop::Memory), ..) => {
-                Error::MemoryLimit { max_bytes: core.memory.capacity() as u64, set_by: None, node: None }
-            }
+            (Some(Stop::PoolExhausted | Stop::Memory), ..) => Error::MemoryLimit {
+                max_bytes: core.memory.capacity() as u64,
+                set_by: None,
+                function: None,
+                node: None,
+            },
             // A data node knows the limit that it was sent, and not who set it.
             (.., Some((max, set_by)))
-                if let Error::MemoryLimit { max_bytes, set_by: Some(_), node } = &error
+                if let Error::MemoryLimit { max_bytes, set_by: Some(_), node, .. } = &error
                     && *max_bytes == max =>
             {
-                Error::MemoryLimit { max_bytes: max, set_by: Some(set_by), node: node.clone() }
+                Error::MemoryLimit { max_bytes: max, set_by: Some(set_by), function: None, node: node.clone() }
             }
             _ => error,
         }

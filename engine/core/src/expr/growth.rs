@@ -123,12 +123,13 @@ struct Room {
 }
 
 impl Room {
-    /// Makes a result of `bytes` if there is room, and counts it until it is dropped.
-    fn admit(&self, bytes: f64, make: impl FnOnce() -> Result<ArrayRef>) -> Result<ArrayRef> {
+    /// Lets `function` make a result of `bytes` if there is room, and counts it until it is dropped.
+    fn admit(&self, function: &str, bytes: f64, make: impl FnOnce() -> Result<ArrayRef>) -> Result<ArrayRef> {
         let (stand_in, mut alive) = (new_empty_array(&DataType::Null), self.alive.lock());
         alive.retain(|(result, _)| result.strong_count() > 0);
         if bytes + alive.iter().map(|(_, bytes)| bytes).sum::<f64>() > SHARE * self.pool_bytes as f64 {
-            return Err(Error::MemoryLimit { max_bytes: self.pool_bytes, set_by: None, node: None }.into());
+            let function = Some(function.into());
+            return Err(Error::MemoryLimit { max_bytes: self.pool_bytes, set_by: None, function, node: None }.into());
         }
         alive.push((Arc::downgrade(&stand_in), bytes));
         drop(alive);
@@ -181,7 +182,7 @@ impl ScalarUDFImpl for Bounded {
         if bytes <= LARGE_BYTES {
             return self.inner.invoke_with_args(call);
         }
-        self.room.admit(bytes, || self.inner.invoke_with_args(call)?.into_array(rows)).map(Into::into)
+        self.room.admit(self.name(), bytes, || self.inner.invoke_with_args(call)?.into_array(rows)).map(Into::into)
     }
 }
 

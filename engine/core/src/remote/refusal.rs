@@ -78,7 +78,7 @@ impl Refusal {
             Self::Time { ceiling: None } => budget.stop(Stop::Time).into(),
             Self::Time { ceiling: Some(max) } => Error::TimeLimit { max, set_by: SetBy::Role, node },
             Self::Memory { max_bytes, is_pool } => {
-                Error::MemoryLimit { max_bytes, set_by: (!is_pool).then_some(SetBy::Role), node }
+                Error::MemoryLimit { max_bytes, set_by: (!is_pool).then_some(SetBy::Role), function: None, node }
             }
             // What would have failed on one engine fails in the same way.
             Self::Other { kind, message } => match (kind.as_str(), format!("{message} (on the node {url})")) {
