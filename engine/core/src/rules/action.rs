@@ -13,6 +13,8 @@ use super::formula::Formula;
 use super::set::Key;
 use super::{Coded, Decision, Rows, Sheet};
 use crate::cube::select;
+use crate::names::excerpt;
+use crate::source::Convention;
 use crate::store::values::{Atom, Atoms};
 use crate::types::{arrow_type, scalar, value_at};
 use crate::{Error, Result, source};
@@ -109,12 +111,28 @@ fn literal(cell: &str, column_type: ColumnType, table: &DecisionTable) -> Option
     if data_type.is_numeric() {
         // A spreadsheet may turn `1.5` into the first of May, which is no subtraction.
         let is_date = || cell.find('-') == Some(4) && source::value_of(cell, ColumnType::Date).is_ok();
-        return (cell.parse::<f64>().is_ok() || is_date()).then(|| source::value_of(cell, column_type));
+        if cell.parse::<f64>().is_ok() || is_date() {
+            return Some(source::value_of(cell, column_type));
+        }
+        return Some(marked_number(cell, table)?.and_then(|number| source::value_of(&number, column_type)));
     }
     let value = source::value_of(cell, column_type);
     // A date that doesn't exist is no subtraction.
     let is_date = data_type != DataType::Boolean && cell.starts_with(|it: char| it.is_ascii_digit());
     (value.is_ok() || is_date).then_some(value)
+}
+
+/// A number such as `1,234.50` without its marks. Where commas are known to be decimal, they are points by now.
+fn marked_number(cell: &str, table: &DecisionTable) -> Option<Result<String>> {
+    let fault = match [false, true].map(|holds| Convention::DecimalComma.standard(cell, holds)) {
+        [None, None] => return None,
+        [None, Some(_)] => "has a decimal comma; write a point, or set `decimal_comma = true`",
+        [Some(one), Some(other)] if one != other && table.decimal_comma.is_none() => {
+            "has two readings; set `decimal_comma` to true or false"
+        }
+        [Some(number), _] => return Some(Ok(number)),
+    };
+    Some(Err(Error::Rules(format!("`{}` {fault}", excerpt(cell)))))
 }
 
 impl Decision {
