@@ -172,6 +172,10 @@ fn a_column_gets_the_narrowest_type_that_loses_nothing() {
         ("7\n007", "text\n007\n7"),
         ("1\n12345678901234567890", "text\n1\n12345678901234567890"),
         ("1\n+351912345678", "text\n+351912345678\n1"),
+        ("1 234\n912 345 678", "int\n1234\n912345678"),
+        ("1\u{a0}234\n5\u{202f}678", "int\n1234\n5678"),
+        ("912 345 678\n213456789", "text\n213456789\n912 345 678"),
+        ("912 345 678\n12", "int\n12\n912345678"),
         ("1\n1e999", "text\n1\n1e999"),
         ("TRUE\nfalse", "bool\nfalse\ntrue"),
         ("1\ntrue", "text\n1\ntrue"),
@@ -240,6 +244,21 @@ fn an_ambiguous_file_names_the_setting_that_settles_it() {
         ("k,x\na,1\nb,2\nAll,3\n", "line 4", "skip_last = 1", "k text | x int\na | 1\nb | 2"),
         ("k;x\na;1\nb;2\nGesamtsumme;3\n", "line 4", "skip_last = 1", "k text | x int\na | 1\nb | 2"),
         ("k,x\na,1\nb,2\nSum of x,3\n", "line 4", "skip_last = 1", "k text | x int\na | 1\nb | 2"),
+        ("k,x\na,120\nb,80\nc,45\nToplam,245\n", "line 5", "skip_last = 1", "k text | x int\na | 120\nb | 80\nc | 45"),
+        ("x;y\n1,5;20\n2,25;31\n3,75;51\n", "line 4", "skip_last = 1", "x float | y int\n1.5 | 20\n2.25 | 31"),
+        ("x,k\n1,a\n2,b\n3,c\n6,\n", "line 5", "skip_last = 1", "x int | k text\n1 | a\n2 | b\n3 | c"),
+        (
+            "k,x\na,-250.5\nb,1300\nYhteensä,1049.5\n",
+            "line 4",
+            "skip_last = 1",
+            "k text | x float\na | -250.5\nb | 1300.0",
+        ),
+        ("k,x\nUnit,kg\na,1\nb,2\n", "line 2", "skip_first = 1", "k text | x int\na | 1\nb | 2"),
+        ("k,x\nc,none\na,1\nb,2\n", "line 2", "skip_first = 0", "k text | x text\na | 1\nb | 2\nc | none"),
+        ("Exported by,Ann\nk,x\na,1\nb,2\n", "line 2", "header_line = 2", "k text | x int\na | 1\nb | 2"),
+        ("Report\nx\n1\n2\n", "line 2", "header_line = 2", "x int\n1\n2"),
+        ("By,Ann\nOn,2026-01-31\n\nk,x\na,1\n", "line 4", "header_line = 4", "k text | x int\na | 1"),
+        ("x\r\n2\r\n1,5\r\n1.234,5\r\n", "line 3", "decimal_comma = true", "x float\n1.5\n1234.5\n2.0"),
         ("Exported by,Ann\n\nk,x\na,1\n", "line 3", "header_line = 3", "k text | x int\na | 1"),
         ("Report\n\nx\n1\n", "line 3", "header_line = 3", "x int\n1"),
         ("k,x\na,1\n(1 row)\n", "line 3", "skip_last = 1", "k text | x int\na | 1"),
@@ -257,6 +276,7 @@ fn an_ambiguous_file_names_the_setting_that_settles_it() {
 fn other_values_settle_an_ambiguous_one() {
     check("a,b\n03/04/2026,13/04/2026\n", "", "a date | b date\n2026-04-03 | 2026-04-13");
     check("a;b\n1.200;0,5\n", "", "a int | b float\n1200 | 0.5");
+    check("a;b\n1 200;x\n0,5;y\n", "", "a float | b text\n0.5 | y\n1200.0 | x");
     check("a\tb\n1.200\tx\n", "", "a float | b text\n1.2 | x");
     refuse("a\n13/01/2026\n01/13/2026\n03/04/2026\n", "", &["line 4", "day_first"]);
     refuse("a\n01/13/2026\n", "day_first = true", &["line 2", "day_first"]);
@@ -266,6 +286,32 @@ fn other_values_settle_an_ambiguous_one() {
 #[test]
 fn a_member_called_total_is_data() {
     check("firm,x\nShell,5\nTotal,3\n", "", "firm text | x int\nShell | 5\nTotal | 3");
+}
+
+#[test]
+fn totals_above_the_rows_that_are_skipped_are_found() {
+    let csv = "k,x\na,1\nb,2\nTotal,3\nSource: ONS\n";
+    refuse(csv, "skip_last = 1", &["line 4", "skip_last = 2"]);
+    check(csv, "skip_last = 2", "k text | x int\na | 1\nb | 2");
+}
+
+#[test]
+fn a_sum_by_chance_or_an_odd_first_value_is_data() {
+    let steps = format!("x\n{}2\n", "3\n-2\n-1\n".repeat(10) + "1\n1\n");
+    for csv in [
+        "k,x\na,1\nb,2\nc,3\n",
+        "id,x,y\n1,10,100\n2,20,200\n3,30,300\n",
+        "k,x\na,10\nb,20\nc,30\nd,40\ne,100\n",
+        "k,x\na,100\nb,150\nc,250\n",
+        "k,x\na,12.55\nb,-12.55\nc,12.55\nd,12.55\n",
+        &steps,
+        "k,x\na,-\nb,1\nc,2\n",
+        "k,x\na,12b\nb,1\nc,2\n",
+        "k,x\na,none\nb,1\na,2\n",
+    ] {
+        let engine = open(&[("t.csv", csv.as_bytes())], "").unwrap_or_else(|error| panic!("{error}\nfor {csv:?}"));
+        assert_eq!(contents(&engine).len(), csv.lines().count(), "for {csv:?}");
+    }
 }
 
 #[test]
@@ -289,6 +335,7 @@ fn a_file_of_several_chunks_is_read_whole() {
     let table = engine.describe().unwrap().tables.remove(0);
     assert_eq!((table.rows, table.columns[0].1.to_string()), (ROWS as u64 + 1, "float".into()));
     refuse(&format!("{csv}{ROWS},Total"), "", &[&format!("line {}", 2 * ROWS + 2), "skip_last"]);
+    refuse(&format!("{csv}{ROWS},Razom"), "", &[&format!("line {}", 2 * ROWS + 2), "skip_last"]);
 }
 
 // ---- JSON Lines
@@ -297,7 +344,7 @@ fn a_file_of_several_chunks_is_read_whole() {
 fn json_keeps_its_strings_its_digits_and_its_nesting() {
     let jsonl = br#"{"zip": "1000", "note": "", "n": 9007199254740993, "day": "2026-01-31", "tags": ["a", 1]}
 
-                    {"N": "NA", "zip": "2000", "note": "caf\u00e9", "day": null}"#;
+                    {"N": "NA", "zip": "2000", "note": " caf\u00e9 ", "day": null}"#;
     let table = r#"zip text | note text | n int | day date | tags text
                    1000 |  | 9007199254740993 | 2026-01-31 | ["a", 1]
                    2000 | café | ∅ | ∅ | ∅"#;

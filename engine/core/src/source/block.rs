@@ -1,6 +1,6 @@
 //! Rows of text that have names but no types yet.
 
-use arrow::array::StringArray;
+use arrow::array::{Array, StringArray};
 
 /// Consecutive rows of one file.
 pub(super) struct Block<'a> {
@@ -20,6 +20,13 @@ pub(super) struct Column {
     pub cells: StringArray,
     /// A JSON string that only looks like a number or a bool.
     pub lookalike: Option<String>,
+}
+
+impl Column {
+    /// The text in a row, unless it is empty.
+    pub fn cell(&self, row: usize) -> Option<&str> {
+        self.cells.is_valid(row).then(|| self.cells.value(row))
+    }
 }
 
 /// Where text comes from, which says how a number may be written in it.

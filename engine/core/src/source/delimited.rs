@@ -8,9 +8,10 @@ use csv::StringRecord;
 
 use super::block::Origin;
 use super::grid::{HEAD_ROWS, Header, Row, Rows, is_blank};
+use super::number::Numeral;
 use super::paths::TextFormat;
 use super::text::{Fault, Lines, Text, at_line, lines_end};
-use super::{Visit, bad_setting, data, stream};
+use super::{Visit, bad_setting, data, excerpt, stream};
 use crate::{Error, Result};
 
 /// The separators that are detected, besides the comma. The sniffer also offers spaces, slashes and more, but it
@@ -70,7 +71,13 @@ impl Dialect {
             }
             (None, Some(announced)) => announced,
             (None, None) if format == TextFormat::Tsv && start.contains(&b'\t') => b'\t',
-            (None, None) => detect_separator(start, quotes)?,
+            (None, None) => {
+                let text = String::from_utf8_lossy(whole_lines(start));
+                match detect_separator(&text, quotes)? {
+                    b',' if is_column_of_decimals(table, &text)? => b';',
+                    detected => detected,
+                }
+            }
         };
         Ok(Self { separator, quotes })
     }
@@ -186,12 +193,36 @@ fn take_sep_line(start: &mut [u8]) -> Option<u8> {
     })
 }
 
+/// The start of a file, less a line that may be cut short.
+fn whole_lines(start: &[u8]) -> &[u8] {
+    &start[..lines_end(start).filter(|_| start.len() > 4096).unwrap_or(start.len())]
+}
+
+/// Whether the file is one column of numbers such as `1,5`, which a spreadsheet saves with no separator to show it.
+///
+/// They might be rows with a cell too many, so it takes the setting to say so.
+fn is_column_of_decimals(table: &TableDefinition, text: &str) -> Result<bool> {
+    let lines = || text.split(['\n', '\r']).map(str::trim);
+    let mut split = lines().filter(|line| line.contains(','));
+    let is_number = |line| Numeral::parse(line, true).is_some();
+    let Some(first) = split.next().filter(|&first| is_number(first) && split.all(is_number)) else { return Ok(false) };
+    let has_header = table.header_line != Some(0) && lines().find(|line| !line.is_empty()) != Some(first);
+    match table.decimal_comma {
+        None if has_header => Err(at_line(
+            text.replace("\r\n", "\n").split(['\n', '\r']).take_while(|line| !line.contains(',')).count() + 1,
+            format!(
+                "`{}` is 2 cells, but the header has 1; set `decimal_comma = true` if it is one number",
+                excerpt(first)
+            ),
+        )),
+        setting => Ok(setting == Some(true)),
+    }
+}
+
 /// The sniffer weighs the look of the cells, and so can prefer a separator that only occurs inside them. It isn't
 /// asked about a file that commas make a table of.
-fn detect_separator(start: &[u8], quotes: bool) -> Result<u8> {
-    let whole_lines = lines_end(start).filter(|_| start.len() > 4096).unwrap_or(start.len());
-    let text = String::from_utf8_lossy(&start[..whole_lines]);
-    let makes_table = |separator| Dialect { separator, quotes }.makes_table_of(&text);
+fn detect_separator(text: &str, quotes: bool) -> Result<u8> {
+    let makes_table = |separator| Dialect { separator, quotes }.makes_table_of(text);
     let Some(first_other) = text.bytes().position(|byte| OTHER_SEPARATORS.contains(&byte)) else { return Ok(b',') };
     if !makes_table(b',') {
         // The words of a title would pass for cells.

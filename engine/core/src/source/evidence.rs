@@ -8,7 +8,7 @@ use ashlar_dsl::{ColumnType, TableDefinition, same_name};
 use indexmap::IndexMap;
 
 use super::block::{Block, Column, Origin};
-use super::number::{self, Numeral};
+use super::number::{self, Numeral, PHONE_DIGITS};
 use super::spelling::{Reading, Spelling};
 use super::{data, date, excerpt};
 use crate::Result;
@@ -75,6 +75,9 @@ pub(super) struct Evidence {
     types: [Option<ColumnType>; 2],
     /// The first of the values that are furthest from a number.
     witness: Option<(Oddness, String)>,
+    /// Whether any number has spaces in it, and whether any is surely an amount. Spaces alone suggest phone numbers.
+    has_spaces: bool,
+    has_amounts: bool,
     /// By [`Origin`].
     pub decimal_comma: [Votes; Origin::COUNT],
     pub day_first: Votes,
@@ -121,6 +124,9 @@ impl Votes {
 impl Evidence {
     /// The column's type. With nothing but nulls, it is text.
     pub fn column_type(&self, spelling: &Spelling) -> ColumnType {
+        if self.has_spaces && !self.has_amounts {
+            return ColumnType::Text;
+        }
         self.types[usize::from(spelling.decimal_comma.contains(&Some(true)))].unwrap_or(ColumnType::Text)
     }
 
@@ -136,7 +142,8 @@ impl Evidence {
         }
         for text in column.cells.iter().flatten().map(str::trim) {
             if matches!(evidence.types[0], Some(ColumnType::Int | ColumnType::Float)) && is_small_int(text) {
-                continue; // The commonest value, and no news in a column of numbers.
+                evidence.has_amounts |= text.len() < PHONE_DIGITS;
+                continue; // The commonest value, and little news in a column of numbers.
             }
             let (types, oddness) = evidence.classify(text, spelling, origin);
             evidence.note(types, oddness, text);
@@ -153,6 +160,8 @@ impl Evidence {
         } else if let Some(reading) = number::read(text, origin) {
             let numerals = self.decimal_comma[origin as usize].count(reading);
             if !numerals[0].is_code() {
+                self.has_spaces = self.has_spaces || numerals[0].is_spaced();
+                self.has_amounts = self.has_amounts || numerals[0].is_amount();
                 let type_of = |it: Numeral| Some(if it.is_whole() { ColumnType::Int } else { ColumnType::Float });
                 return (numerals.map(type_of), Oddness::Number);
             }
@@ -182,6 +191,8 @@ impl Evidence {
     fn merge(&mut self, later: Self) {
         let (oddness, text) = later.witness.unwrap_or((Oddness::Null, String::new()));
         self.note(later.types, oddness, &text);
+        self.has_spaces |= later.has_spaces;
+        self.has_amounts |= later.has_amounts;
         self.decimal_comma = std::array::from_fn(|origin| self.decimal_comma[origin].and(later.decimal_comma[origin]));
         self.day_first = self.day_first.and(later.day_first);
     }

@@ -16,6 +16,8 @@ use crate::Result;
 
 /// How many rows show where the header is.
 pub(super) const HEAD_ROWS: usize = 50;
+/// How many of them a title may have, if it is as wide as the table.
+const TITLE_ROWS: usize = 10;
 
 /// A row that isn't blank, with its cells trimmed.
 pub(super) struct Row {
@@ -112,11 +114,12 @@ fn locate(unit: &str, rows: &[Row]) -> Result<usize> {
         }
     }
 
-    // A title may be as wide as the table. Then it stands apart, above a row of words that heads values.
-    if let [next, values @ ..] = below
-        && next.number > number + 1
+    // A title may be as wide as the table. If its lines stand apart, the next row is one of names that heads values.
+    let title_rows = below.iter().take(TITLE_ROWS).zip(number + 1..).position(|(row, next)| row.number > next);
+    if let Some([next, values @ ..]) = title_rows.map(|more| &below[more..])
         && values.first().is_some_and(|first| first.number == next.number + 1)
-        && next.filled().filter(|cell| is_word(cell)).count() == header.filled().count()
+        && next.filled().filter(|cell| is_word(cell) && cell.contains(char::is_alphabetic)).count()
+            == header.filled().count()
         && (0..next.cells.len()).any(|at| values.iter().all(|row| row.cells.get(at).is_some_and(|it| is_value(it))))
     {
         return Err(data(format!(

@@ -39,7 +39,7 @@ pub(super) fn scan<T: Send>(table: &TableDefinition, file: &Path, pool: &Pool, v
     let chunks = Text::open(table, file)?.chunks(|bytes, _| Ok(lines_end(bytes)));
     stream::map(pool, chunks, |chunk| {
         let lines = chunk.into_lines()?;
-        let (mut objects, mut numbers) = (Objects::default(), Vec::new());
+        let (mut objects, mut numbers) = (Objects { trims: true, ..Objects::default() }, Vec::new());
         for (number, line) in (lines.line..).zip(lines.text.lines()).filter(|(_, line)| !line.trim().is_empty()) {
             objects.push(line).map_err(|cause| at_line(number, cause))?;
             numbers.push(number);
@@ -55,6 +55,8 @@ struct Objects {
     /// By name in lower case.
     indices: HashMap<String, usize>,
     rows: usize,
+    /// Whether to drop the spaces round strings. A file's are dropped in every text format, and a program's never.
+    trims: bool,
 }
 
 struct Gathered {
@@ -118,11 +120,12 @@ impl Gathered {
         }
     }
 
-    fn push(&mut self, json: &str) -> serde_json::Result<()> {
+    fn push(&mut self, json: &str, trims: bool) -> serde_json::Result<()> {
         if json == "null" {
             self.cells.append_null();
         } else if json.starts_with('"') {
             let Borrowed(text) = serde_json::from_str(json)?;
+            let text = if trims { text.trim() } else { &text };
             let is_truth = text.eq_ignore_ascii_case("true") || text.eq_ignore_ascii_case("false");
             if self.lookalike.is_none() && (is_truth || Numeral::parse(text.trim(), false).is_some()) {
                 self.lookalike = Some(excerpt(json));
@@ -157,7 +160,9 @@ impl<'de> de::Visitor<'de> for &mut Objects {
                 return Err(de::Error::custom(format!("the object has the key `{key}` twice")));
             }
             column.pad_to(self.rows);
-            column.push(value.get()).map_err(|_| de::Error::custom(format!("`{key}` has a broken `\\u` escape")))?;
+            column
+                .push(value.get(), self.trims)
+                .map_err(|_| de::Error::custom(format!("`{key}` has a broken `\\u` escape")))?;
             likely = index + 1;
         }
         Ok(())

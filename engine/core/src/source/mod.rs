@@ -16,7 +16,6 @@ mod evidence;
 mod grid;
 mod json;
 mod layout;
-mod margins;
 mod number;
 mod paths;
 mod provider;
@@ -24,6 +23,8 @@ mod spelling;
 mod standard;
 mod stream;
 mod text;
+mod totals;
+mod units;
 mod whole;
 mod workbook;
 
@@ -60,7 +61,7 @@ pub(crate) fn infer(table: &TableDefinition, files: &[PathBuf], pool: &Pool) -> 
         Format::Columnar(format) => Survey::of_schema(&*columnar::schema(format, file)?),
         Format::Text(format) => {
             let surveys = scan(table, format, file, pool, |block| {
-                margins::refuse_units(table, block)?;
+                units::refuse_units(table, block)?;
                 Ok(Survey::of_block(table, block))
             })?;
             Ok(surveys.into_iter().collect())
@@ -109,7 +110,7 @@ fn scan<T: Send>(
     visit: impl Fn(&Block) -> Result<T> + Sync,
 ) -> Result<Vec<T>> {
     format.scan(table, file, pool, &|block| {
-        margins::refuse_totals(table, block, |sum| format.scan(table, file, pool, &|block| Ok(sum(block))))?;
+        totals::refuse_totals(table, block, |sum| format.scan(table, file, pool, &|block| Ok(sum(block))))?;
         visit(block)
     })
 }

@@ -5,6 +5,9 @@ use std::fmt;
 use super::block::Origin;
 use super::spelling::Reading;
 
+/// The fewest digits of a phone number that is written in threes, as `912 345 678` is.
+pub(super) const PHONE_DIGITS: usize = 9;
+
 /// A number in digits, taken apart but not yet given a type.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct Numeral<'a> {
@@ -70,11 +73,21 @@ impl<'a> Numeral<'a> {
     /// Whether reading it as a number would lose something: the zeros of `007`, the shape of a phone number, or the
     /// last digits of an id that is too long for an int.
     pub fn is_code(&self) -> bool {
-        let is_phone = || self.whole.contains(' ') || (self.sign == "+" && self.whole.len() >= 7);
+        let is_phone = || self.sign == "+" && self.whole.len() >= 7;
         let is_too_long = || self.whole.len() > 18 && self.int().is_none();
         let is_too_large = || self.exponent.is_some() && self.float(&mut String::new()).is_none();
         (self.whole.len() > 1 && self.whole.starts_with('0'))
             || if self.is_whole() { is_phone() || is_too_long() } else { is_too_large() }
+    }
+
+    /// Whether plain spaces part its digits, as they do in amounts and in phone numbers alike.
+    pub fn is_spaced(&self) -> bool {
+        self.whole.contains(' ')
+    }
+
+    /// Whether it is too short for a phone number, or has what none has.
+    pub fn is_amount(&self) -> bool {
+        self.whole.bytes().filter(u8::is_ascii_digit).count() < PHONE_DIGITS || !self.is_whole() || self.is_negative()
     }
 
     pub fn int(&self) -> Option<i64> {
