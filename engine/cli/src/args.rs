@@ -10,6 +10,7 @@ use ashlar_cube::{
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use serde_json::value::RawValue;
 
+use crate::columns::Mentions;
 use crate::node::{self, ClusterArgs, NodeArgs};
 use crate::serve::{self, ServeArgs};
 
@@ -168,6 +169,11 @@ pub struct QueryArgs {
 }
 
 impl QueryArgs {
+    pub fn mentions(&self) -> Mentions {
+        let lists = [&self.by, &self.measures, &self.conditions, &self.order_by];
+        Mentions::new(lists.into_iter().flatten().chain(&self.having).chain(&self.pivot))
+    }
+
     pub fn query(&self) -> GetAggregatesQuery {
         let by: Vec<_> = self.by.iter().map(|level| level.trim()).collect();
         let pivot = self.pivot.as_deref().filter(|pivot| !by.iter().any(|level| same_name(level, pivot)));
@@ -201,6 +207,10 @@ pub struct SqlArgs {
 }
 
 impl SqlArgs {
+    pub fn mentions(&self) -> Option<Mentions> {
+        Mentions::of_statement(&self.statement)
+    }
+
     pub fn query(&self) -> SqlQuery {
         let mut query = SqlQuery::new(&self.statement);
         query.params.extend(self.params.iter().cloned());

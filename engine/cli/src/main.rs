@@ -3,6 +3,7 @@
 //! Results go to standard output, and everything else to standard error.
 
 mod args;
+mod columns;
 mod failure;
 mod node;
 mod open;
@@ -18,7 +19,7 @@ use clap::Parser;
 
 use args::{Cli, Command, DecideArgs, EngineArgs, Format, QueryArgs, SqlArgs};
 use failure::Failure;
-use open::open;
+use open::{ask, open};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -45,7 +46,7 @@ fn query(args: &QueryArgs) -> Result<(), Failure> {
     if args.pivot.is_some() && format == Format::Json {
         return Err(Failure::Usage("--pivot makes a table or CSV, not JSON".into()));
     }
-    let cells = ManuallyDrop::new(open(&args.engine)?.execute(&args.query())?);
+    let cells = ManuallyDrop::new(ask(&args.engine, Some(args.mentions()), |session| session.execute(&args.query()))?);
     match args.pivot.as_deref().map(|level| cells.pivot(level)).transpose()? {
         Some(pivot) if format == Format::Csv => args.output.write(|out| pivot.write_csv(out)),
         Some(pivot) => args.output.write(|out| writeln!(out, "{pivot}")),
@@ -72,7 +73,8 @@ fn explain(args: &QueryArgs, analyze: bool) -> Result<(), Failure> {
 
 fn sql(args: &SqlArgs) -> Result<(), Failure> {
     let format = args.output.format_of_rows()?;
-    args.output.write_rows(&ManuallyDrop::new(open(&args.engine)?.sql(args.query())?), format)
+    let cells = ask(&args.engine, args.mentions(), |session| session.sql(args.query()))?;
+    args.output.write_rows(&ManuallyDrop::new(cells), format)
 }
 
 fn check(args: &EngineArgs) -> Result<(), Failure> {

@@ -1,15 +1,17 @@
 //! Opens the one session that a command runs in, shows progress while it loads, and connects Ctrl-C to it.
 
 use std::mem::ManuallyDrop;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 use std::{process, thread};
 
-use ashlar_cube::{Canceller, Engine, Progress, Session};
+use ashlar_cube::{Canceller, Cells, Engine, EngineBuilder, Error, Progress, Session};
 use indicatif::{HumanCount, ProgressBar, ProgressDrawTarget};
 
 use crate::args::EngineArgs;
+use crate::columns::Mentions;
 use crate::failure::{Failure, INTERRUPTED};
 
 /// A load that ends sooner than this shows nothing, where a spinner would only flicker.
@@ -19,13 +21,38 @@ const FRAME: Duration = Duration::from_millis(100);
 static CANCELLER: OnceLock<Canceller> = OnceLock::new();
 static LISTENER: Mutex<Option<Sender<()>>> = Mutex::new(None);
 
-/// The session is never dropped: the process is about to end, and that frees a large engine faster than it can itself.
+/// Opens a session for one question. Of a data file it loads just the columns that are mentioned.
+pub fn ask(
+    args: &EngineArgs,
+    mentions: Option<Mentions>,
+    question: impl Fn(&Session) -> ashlar_cube::Result<Cells>,
+) -> Result<Cells, Failure> {
+    let is_narrowed = Arc::new(AtomicBool::new(false));
+    let builder = mentions.into_iter().fold(Engine::builder(), |builder, mentions| {
+        let is_narrowed = is_narrowed.clone();
+        builder.with_file_columns(move |column| {
+            is_narrowed.store(true, Ordering::Relaxed);
+            mentions.include(column)
+        })
+    });
+    match question(&*open_with(builder, args)?) {
+        // A misspelt name is told which columns there are.
+        Err(Error::Query(_)) if is_narrowed.load(Ordering::Relaxed) => Ok(question(&*open(args)?)?),
+        answer => Ok(answer?),
+    }
+}
+
 pub fn open(args: &EngineArgs) -> Result<ManuallyDrop<Session>, Failure> {
+    open_with(Engine::builder(), args)
+}
+
+/// The session is never dropped: the process is about to end, and that frees a large engine faster than it can itself.
+fn open_with(builder: EngineBuilder, args: &EngineArgs) -> Result<ManuallyDrop<Session>, Failure> {
     let spinner = ProgressBar::new_spinner().with_message(format!("opening {}", args.model.display()));
     spinner.set_draw_target(ProgressDrawTarget::hidden());
     handle_ctrl_c(spinner.clone());
 
-    let mut builder = Engine::builder().with_file(&args.model).with_progress({
+    let mut builder = builder.with_file(&args.model).with_progress({
         let spinner = spinner.clone();
         move |Progress { table, step, rows, .. }| {
             spinner.set_message(format!("{step} {table}: {} rows", HumanCount(rows)))

@@ -9,6 +9,7 @@ use ashlar_kernel::Strategy;
 use datafusion::logical_expr::{AggregateUDF, ScalarUDF};
 
 use crate::clock::Clock;
+use crate::source::Wanted;
 use crate::store::folder::Disk;
 use crate::{Engine, Result, Table, Transport};
 
@@ -17,6 +18,7 @@ use crate::{Engine, Result, Table, Transport};
 #[must_use]
 pub struct EngineBuilder {
     pub(crate) files: Vec<PathBuf>,
+    pub(crate) wanted: Option<Wanted>,
     pub(crate) tables: Vec<Table>,
     pub(crate) cubes: Vec<Cube>,
     pub(crate) decisions: Vec<DecisionTable>,
@@ -41,6 +43,12 @@ impl EngineBuilder {
     pub fn with_file(mut self, path: impl Into<PathBuf>) -> Self {
         self.files.push(path.into());
         self
+    }
+
+    /// Lets it leave out the columns of a data file whose names aren't `wanted`, which opens a wide file far sooner.
+    /// `sync` may then not follow the file. Models, and an engine with a state folder, keep all their columns.
+    pub fn with_file_columns(self, wanted: impl Fn(&str) -> bool + Send + Sync + 'static) -> Self {
+        Self { wanted: Some(Wanted(Arc::new(wanted))), ..self }
     }
 
     /// Adds a table.

@@ -16,7 +16,7 @@ use crate::engine::Core;
 use crate::expr::Language;
 use crate::remote::Cluster;
 use crate::rules::Book;
-use crate::source::{self, Layout};
+use crate::source::{self, Extract, Layout};
 use crate::store::folder::{self, Opening, Restored};
 use crate::store::{Encoded, Loader, Snapshot, TableSchema, TableState};
 use crate::table::Rows;
@@ -37,7 +37,10 @@ pub(crate) fn open(mut builder: EngineBuilder) -> Result<Engine> {
             models.push(model);
         } else {
             let name = table_name(&file);
-            builder = builder.with_cube(Cube::builder(&name).build()?).with_table(Table::from_source(name, file));
+            let rows = builder.wanted.clone().filter(|_| builder.state.is_none()).map_or(Rows::Source, Rows::Narrowed);
+            builder = builder
+                .with_cube(Cube::builder(&name).build()?)
+                .with_table(Table { rows, ..Table::from_source(name, file) });
         }
     }
     assemble(builder).map_err(|error| match error {
@@ -114,9 +117,13 @@ fn assemble(builder: EngineBuilder) -> Result<Engine> {
     let rules = Book::open(model.decisions, functions, &pool, committed)?;
     let language = rules.language();
     let (mut schemas, mut given) = (Vec::new(), Vec::new());
-    for Table { definition, rows } in tables {
+    for Table { mut definition, mut rows } in tables {
         let layout = match &rows {
-            Rows::Source if definition.source.is_some() => {
+            Rows::Narrowed(wanted) if let Some((layout, extract)) = Extract::of(&definition, wanted, &pool) => {
+                (definition.source, rows) = (None, Rows::Extract(extract));
+                layout
+            }
+            Rows::Source | Rows::Narrowed(_) if definition.source.is_some() => {
                 let files = source::files(&definition)?;
                 let stored = opening.as_mut().and_then(|opening| opening.layout(&definition, &files, &pool));
                 stored.map_or_else(|| source::infer(&definition, &files, &pool), Ok)?
@@ -190,7 +197,8 @@ fn encode(loader: &Loader, rows: Rows, pool: &Pool) -> Result<Vec<Encoded>> {
         _ => layout.conform_at(batch, rows_before),
     };
     let encoded = match rows {
-        Rows::Source => Ok(Vec::new()),
+        Rows::Source | Rows::Narrowed(_) => Ok(Vec::new()),
+        Rows::Extract(extract) => extract.read(layout, pool, |batch| loader.encode(&batch)),
         Rows::Provider(provider) => source::read_provider(&provider, layout, |batch| {
             loader.encode(&batch).map_err(|error| schema.blame_by_values(error, &batch))
         }),

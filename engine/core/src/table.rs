@@ -7,6 +7,8 @@ use arrow::array::RecordBatch;
 use ashlar_dsl::{ColumnType, TableDefinition};
 use datafusion::catalog::TableProvider;
 
+use crate::source::{Extract, Wanted};
+
 /// A table: where its rows come from, and how to read them. Each step matches a key of the model file.
 #[derive(Debug, Clone)]
 #[must_use]
@@ -22,6 +24,9 @@ pub(crate) enum Rows {
     Source,
     Batches(Vec<RecordBatch>),
     Provider(Arc<dyn TableProvider>),
+    /// Those of the source, with just the wanted columns if that saves work.
+    Narrowed(Wanted),
+    Extract(Extract),
 }
 
 impl Table {

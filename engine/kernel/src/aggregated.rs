@@ -5,7 +5,6 @@ use std::borrow::Cow;
 use crate::accumulator::{Bitmaps, Extremes, MomentSums, NO_GROUP, Nothing, Pairs, Sums, Total, Values};
 use crate::key::Layout;
 use crate::rank::rank_words;
-use crate::removed::rows_of;
 use crate::{Accumulator, Budget, Digit, Moments, Quantile, Reservation, Stop, Zone};
 
 /// Locations and their sealed states.
@@ -56,25 +55,6 @@ impl Piece {
         kept.iter().map(|&kept| kept.then(|| ranks.next()).flatten().unwrap_or(NO_GROUP)).collect()
     }
 
-    /// Merges pieces whose states are indexed by key, and so are in key order already, and leaves out the unreached.
-    pub(crate) fn merge_slots(
-        pieces: &[Self],
-        slots: usize,
-        max_locations: u64,
-        budget: &Budget,
-    ) -> Result<Self, Stop> {
-        let reservation = budget.reserve(slots * 12)?;
-        let mut reached = vec![0u64; slots.div_ceil(64)];
-        pieces.iter().flat_map(|piece| &piece.words[0]).for_each(|&key| reached[key as usize / 64] |= 1 << (key % 64));
-        let (mut keys, mut targets) = (Vec::new(), vec![NO_GROUP; slots]);
-        rows_of(&reached).for_each(|key| {
-            targets[key] = keys.len() as u32;
-            keys.push(key as u64);
-        });
-        let sources: Vec<_> = pieces.iter().map(|piece| (piece, Cow::from(&targets))).collect();
-        Self::gather(&sources, vec![keys], reservation, max_locations, budget)
-    }
-
     /// Merges the states of `pieces` into one piece in key order. `words` has the new key of each location that is kept.
     pub(crate) fn merge(
         pieces: &[(&Self, Option<&[bool]>)],
@@ -86,24 +66,13 @@ impl Piece {
         let (ranks, words) = rank_words(words);
         let mut rest = &ranks[..];
         let sources: Vec<_> = pieces.iter().map(|&(piece, kept)| (piece, piece.targets(kept, &mut rest))).collect();
-        Self::gather(&sources, words, reservation, max_locations, budget)
-    }
-
-    /// The piece of the locations `words`, into which each source's states go to their targets.
-    fn gather(
-        sources: &[(&Self, Cow<[u32]>)],
-        words: Vec<Vec<u64>>,
-        reservation: Reservation,
-        max_locations: u64,
-        budget: &Budget,
-    ) -> Result<Self, Stop> {
         if words[0].len() as u64 > max_locations {
             return Err(budget.stop(Stop::Locations));
         }
         let merge = |index: usize| {
             let mut merged = sources[0].0.states[index].empty();
             merged.grow(words[0].len());
-            for (piece, targets) in sources {
+            for (piece, targets) in &sources {
                 budget.check()?;
                 merged.merge(&*piece.states[index], targets)?;
             }
@@ -208,10 +177,11 @@ impl Aggregated {
 
     /// Each location's number of distinct values.
     pub fn distinct_counts(&self, aggregate: usize, budget: &Budget) -> Result<Vec<i64>, Stop> {
-        self.collect(budget, |piece| match piece.states[aggregate].try_cast::<Bitmaps>() {
-            Some(bitmaps) => bitmaps.counts().into_iter(),
-            None => piece.states[aggregate].cast::<Pairs>().counts.clone().into_iter(),
-        })
+        let counts = budget.map(self.pieces.len(), |piece| {
+            let state = &self.pieces[piece].states[aggregate];
+            state.try_cast::<Bitmaps>().map_or_else(|| state.cast::<Pairs>().counts(budget), |it| Ok(it.counts()))
+        })?;
+        Ok(counts.concat())
     }
 
     /// Each location's moments.
@@ -230,7 +200,8 @@ impl Aggregated {
         let lengths: Vec<_> = tasks.iter().map(|(_, groups)| groups.len()).collect();
         budget.concat(&lengths, |task| {
             let (values, groups) = tasks[task].clone();
-            groups.map(move |group| values.quantile(group, p))
+            let mut scratch = Vec::new();
+            groups.map(move |group| values.quantile(group, p, &mut scratch))
         })
     }
 
@@ -242,7 +213,7 @@ impl Aggregated {
             let mut pairs: Box<dyn Iterator<Item = (u32, i64)>> =
                 match (state.try_cast::<Bitmaps>(), state.try_cast::<Pairs>()) {
                     (Some(bitmaps), _) => Box::new(bitmaps.pairs()),
-                    (_, Some(pairs)) => Box::new(pairs.seen.iter().copied()),
+                    (_, Some(pairs)) => Box::new(pairs.pairs()),
                     _ => Box::new(state.cast::<Values>().pairs()),
                 };
             loop {

@@ -5,8 +5,10 @@
 use std::io::{self, ErrorKind, Read, Write};
 use std::ops::Range;
 
-use crate::block::{BLOCK_ROWS, Block, Rows, Zone};
+use crate::block::{BLOCK_ROWS, Block, Zone};
 use crate::encoding::{Header, encode};
+use crate::flags::unpack_flags;
+use crate::selection::Rows;
 use crate::simd::vectorised;
 use crate::{Budget, Stop};
 
@@ -227,8 +229,8 @@ impl Block<'_> {
     fn read(&self, span: Range<usize>, lane: &mut Lane, at: usize) {
         let to = at..at + span.len();
         self.decode(Rows::Spans(std::slice::from_ref(&span)), &mut lane.values[to.clone()]);
-        if self.validity.is_some() {
-            lane.valid_mut()[to].iter_mut().zip(span).for_each(|(valid, row)| *valid = self.is_valid(row));
+        if let Some(bits) = self.validity {
+            lane.valid_mut()[to].copy_from_slice(&unpack_flags(bits)[span]);
         }
     }
 }

@@ -2,8 +2,13 @@
 
 use std::ops::Range;
 
-use crate::block::{BLOCK_ROWS, Block, Offset, Offsets, Zone, pack_flags};
+use crate::block::{BLOCK_ROWS, Block, Zone};
+use crate::flags::pack_flags;
+use crate::offsets::{Offset, Offsets, Planes};
 use crate::simd::vectorised;
+
+/// The spans of the zones whose offsets can be [`Planes`].
+const THREE_BYTES: Range<u64> = 1 << 16..1 << 24;
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Header {
@@ -29,11 +34,12 @@ impl Header {
                 Zone::of(values)
             }
         };
-        Self::new(zone, has_nulls, values.len(), start)
+        Self::new(zone, has_nulls, THREE_BYTES.contains(&zone.span()), values.len(), start)
     }
 
-    fn new(zone: Zone, has_nulls: bool, rows: usize, start: usize) -> Self {
+    fn new(zone: Zone, has_nulls: bool, in_planes: bool, rows: usize, start: usize) -> Self {
         let width = match zone.span() {
+            _ if in_planes => 3,
             0 => 0,
             1..=0xff => 1,
             0x100..=0xffff => 2,
@@ -46,9 +52,9 @@ impl Header {
     /// The size of a header in storage.
     pub const BYTES: usize = 17;
 
-    /// Its zone, and whether it has nulls. The rest follows from those, and from the blocks before it.
+    /// Its zone, and flags for nulls and for planes. The rest follows from those, and from the blocks before it.
     pub fn to_bytes(self) -> [u8; Self::BYTES] {
-        let mut bytes = [u8::from(self.has_nulls); Self::BYTES];
+        let mut bytes = [u8::from(self.has_nulls) | u8::from(self.width == 3) << 1; Self::BYTES];
         bytes[..8].copy_from_slice(&self.zone.min.to_le_bytes());
         bytes[8..16].copy_from_slice(&self.zone.max.to_le_bytes());
         bytes
@@ -58,8 +64,9 @@ impl Header {
     pub fn from_bytes(bytes: &[u8; Self::BYTES], rows: usize, start: usize) -> Option<Self> {
         let (ends, flag) = (bytes.as_chunks().0, bytes[16]);
         let zone = Zone { min: i64::from_le_bytes(ends[0]), max: i64::from_le_bytes(ends[1]) };
-        let is_sound = flag <= 1 && (!zone.is_empty() || (zone == Zone::EMPTY && flag == 1));
-        (is_sound && u32::try_from(start).is_ok()).then(|| Self::new(zone, flag == 1, rows, start))
+        let (has_nulls, in_planes) = (flag & 1 == 1, flag >> 1 == 1 && THREE_BYTES.contains(&zone.span()));
+        let is_sound = (flag <= 1 || in_planes) && (!zone.is_empty() || (zone == Zone::EMPTY && has_nulls));
+        (is_sound && u32::try_from(start).is_ok()).then(|| Self::new(zone, has_nulls, in_planes, rows, start))
     }
 
     /// The place after its last word.
@@ -80,6 +87,10 @@ impl Header {
             0 => Offsets::Zero,
             1 => Offsets::U8(&bytemuck::cast_slice(words)[..rows]),
             2 => Offsets::U16(&bytemuck::cast_slice(words)[..rows]),
+            3 => Offsets::U24(Planes {
+                low: &bytemuck::cast_slice(words)[..rows],
+                high: &bytemuck::cast_slice(words)[2 * rows..3 * rows],
+            }),
             4 => Offsets::U32(&bytemuck::cast_slice(words)[..rows]),
             _ => Offsets::U64(words),
         };
@@ -111,24 +122,30 @@ pub(crate) fn encode(values: &mut [i64], valid: &[bool]) -> (Vec<Header>, Vec<u6
     let headers: Vec<Header> = values.chunks_mut(BLOCK_ROWS).zip(valid_blocks()).map(describe).collect();
     let mut words = vec![0; end];
     for ((header, values), valid) in headers.iter().zip(values.chunks(BLOCK_ROWS)).zip(valid_blocks()) {
-        let offsets = &mut words[header.offsets()];
+        let (bytes, min) = (bytemuck::cast_slice_mut(&mut words[header.offsets()]), header.zone.min);
         match header.width {
             0 => {}
-            1 => narrow::<u8>(values, header.zone.min, offsets),
-            2 => narrow::<u16>(values, header.zone.min, offsets),
-            4 => narrow::<u32>(values, header.zone.min, offsets),
-            _ => narrow::<u64>(values, header.zone.min, offsets),
+            1 => narrow::<u8>(values, min, 0, bytes),
+            2 => narrow::<u16>(values, min, 0, bytes),
+            3 => {
+                let (low, high) = bytes.split_at_mut(2 * values.len());
+                narrow::<u16>(values, min, 0, low);
+                narrow::<u8>(values, min, 16, high);
+            }
+            4 => narrow::<u32>(values, min, 0, bytes),
+            _ => narrow::<u64>(values, min, 0, bytes),
         }
         words[header.validity()].iter_mut().zip(valid.chunks(64)).for_each(|(word, flags)| *word = pack_flags(flags));
     }
     (headers, words)
 }
 
-fn narrow<O: Offset>(values: &[i64], min: i64, words: &mut [u64]) {
-    let offsets: &mut [O] = bytemuck::cast_slice_mut(words);
+/// Writes each offset, from its bit `shift` on.
+fn narrow<O: Offset>(values: &[i64], min: i64, shift: u32, bytes: &mut [u8]) {
+    let offsets: &mut [O] = bytemuck::cast_slice_mut(bytes);
     vectorised! {
         for (offset, value) in offsets.iter_mut().zip(values) {
-            *offset = O::truncate(value.wrapping_sub(min) as u64);
+            *offset = O::truncate(value.wrapping_sub(min) as u64 >> shift);
         }
     }
 }

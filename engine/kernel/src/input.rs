@@ -1,8 +1,10 @@
-//! What aggregates read from each row.
+//! A value for each row of a segment, worked out a block at a time.
 
 use std::sync::Arc;
 
-use crate::block::{BLOCK_ROWS, Rows, bit};
+use crate::block::BLOCK_ROWS;
+use crate::float::{from_integers, from_ordered_in_place};
+use crate::selection::Selection;
 use crate::simd::vectorised;
 use crate::{Column, Lane, Predicate, Stop, from_ordered, to_ordered};
 
@@ -30,89 +32,66 @@ pub enum Input {
     Lookup(Arc<Column>, Arc<Lane>),
     /// The same for every row.
     Constant(i64),
+    /// Null for every row.
+    Null,
     /// Arithmetic on integers. Whoever builds it has proved from the zones that it can't overflow.
     Exact(Arithmetic, Box<[Input; 2]>),
     /// Arithmetic on floats.
     Float(Arithmetic, Box<[Input; 2]>),
+    /// One float over another, or null if that is zero.
+    Quotient(Box<[Input; 2]>),
     /// An integer as a float, divided by the given power of ten.
     ToFloat(Box<Input>, f64),
+    /// The value of the first arm whose test a row passes, or else the last. All are worked out, so none may fail.
+    Choice(Vec<(Predicate, Input)>, Box<Input>),
     /// The row's number plus this, for an accumulator that reads the segment itself.
     Position(i64),
     /// Anything else.
     Computed(Arc<dyn Computed>),
 }
 
-/// The inputs of some aggregates. They skip a row that fails the filter, or in which any input is null.
-#[derive(Clone)]
-pub struct Feed {
-    /// Which rows count.
-    pub filter: Predicate,
-    /// None for a count of rows, two for a correlation, and otherwise one.
-    pub inputs: Vec<Input>,
-}
-
-/// The rows of one block that passed a scan's filter.
-#[derive(Clone, Copy)]
-pub(crate) struct Selection<'a> {
-    pub block: usize,
-    pub block_rows: usize,
-    pub rows: Rows<'a>,
-    pub len: usize,
-}
-
-/// What a feed gave for some rows.
+/// Buffers for the parts of an input, kept from block to block.
 #[derive(Default)]
-pub(crate) struct Fed {
-    /// One for each input.
-    pub lanes: Vec<Vec<i64>>,
-    /// Which rows count. Empty if all do.
-    pub valid: Vec<bool>,
-    /// Buffers for the right-hand sides of arithmetic.
-    spare: Vec<Vec<i64>>,
-}
+pub(crate) struct Spare(Vec<Lane>);
 
-impl Feed {
-    pub(crate) fn read(&self, selection: Selection, fed: &mut Fed) -> Result<(), Stop> {
-        fed.valid.clear();
-        if self.filter.judge_block(selection.block) != Some(true) {
-            let mask = &mut [false; BLOCK_ROWS][..selection.block_rows];
-            selection.rows.for_each(|_, row| mask[row] = true);
-            self.filter.refine(selection.block, mask)?;
-            let valid = flags(&mut fed.valid, selection.len);
-            selection.rows.for_each(|at, row| valid[at] = mask[row]);
-        }
-        fed.lanes.resize(self.inputs.len(), Vec::new());
-        for (input, lane) in self.inputs.iter().zip(&mut fed.lanes) {
-            lane.resize(selection.len, 0);
-            input.read(selection, lane, &mut fed.valid, &mut fed.spare)?;
-        }
-        Ok(())
+impl Spare {
+    fn lend<T>(&mut self, len: usize, work: impl FnOnce(&mut Lane, &mut Self) -> T) -> T {
+        let mut lane = self.0.pop().unwrap_or_default();
+        lane.reset(len);
+        let result = work(&mut lane, self);
+        self.0.push(lane);
+        result
     }
 }
 
-fn flags(valid: &mut Vec<bool>, len: usize) -> &mut [bool] {
-    valid.resize(len, true);
-    valid
-}
-
 impl Input {
-    /// Writes a value to `out` for each selected row, and clears the flags of nulls.
-    fn read(
+    /// Whether any row may be null.
+    pub fn is_nullable(&self) -> bool {
+        match self {
+            Self::Column(column) => column.has_nulls(),
+            Self::Lookup(_, table) => !table.valid.is_empty(),
+            Self::Constant(_) | Self::Position(_) => false,
+            Self::Null | Self::Quotient(_) | Self::Computed(_) => true,
+            Self::Exact(_, sides) | Self::Float(_, sides) => sides.iter().any(Self::is_nullable),
+            Self::ToFloat(whole, _) => whole.is_nullable(),
+            Self::Choice(arms, otherwise) => otherwise.is_nullable() || arms.iter().any(|(_, arm)| arm.is_nullable()),
+        }
+    }
+
+    /// Writes a value to `out` for each selected row, and clears the flags of nulls. No flags stand for all set.
+    pub(crate) fn read(
         &self,
         selection: Selection,
         out: &mut [i64],
         valid: &mut Vec<bool>,
-        spare: &mut Vec<Vec<i64>>,
+        spare: &mut Spare,
     ) -> Result<(), Stop> {
         let Selection { block, rows, len, .. } = selection;
         match self {
             Self::Column(column) => {
                 let block = column.block(block);
                 block.decode(rows, out);
-                if let Some(bits) = block.validity {
-                    let valid = flags(valid, len);
-                    rows.for_each(|at, row| valid[at] &= bit(bits, row));
-                }
+                selection.drop_nulls(valid, &block);
             }
             Self::Lookup(codes, table) => {
                 codes.block(block).decode(rows, out);
@@ -124,33 +103,29 @@ impl Input {
                 }
                 out.iter_mut().for_each(|code| *code = table.values[*code as usize]);
             }
-            Self::Constant(value) => out.fill(*value),
-            Self::Exact(operator, sides) | Self::Float(operator, sides) => {
-                let mut right = spare.pop().unwrap_or_default();
-                right.resize(len, 0);
+            Self::Constant(value) => vectorised!(out.fill(*value)),
+            Self::Null => flags(valid, len).fill(false),
+            Self::Exact(operator, sides) => spare.lend(len, |right, spare| {
                 sides[0].read(selection, out, valid, spare)?;
-                sides[1].read(selection, &mut right, valid, spare)?;
+                sides[1].read(selection, &mut right.values, valid, spare)?;
                 // Wrapping, since the values that stand in for nulls prove nothing.
-                match (matches!(self, Self::Exact(..)), operator) {
-                    (true, Arithmetic::Add) => combine(out, &right, i64::wrapping_add),
-                    (true, Arithmetic::Subtract) => combine(out, &right, i64::wrapping_sub),
-                    (true, Arithmetic::Multiply) => combine(out, &right, i64::wrapping_mul),
-                    (false, Arithmetic::Add) => combine_floats(out, &right, |a, b| a + b),
-                    (false, Arithmetic::Subtract) => combine_floats(out, &right, |a, b| a - b),
-                    (false, Arithmetic::Multiply) => combine_floats(out, &right, |a, b| a * b),
+                match operator {
+                    Arithmetic::Add => combine(out, &right.values, i64::wrapping_add),
+                    Arithmetic::Subtract => combine(out, &right.values, i64::wrapping_sub),
+                    Arithmetic::Multiply => combine(out, &right.values, i64::wrapping_mul),
                 }
-                spare.push(right);
+                Ok(())
+            })?,
+            Self::Float(..) | Self::Quotient(_) | Self::ToFloat(..) => {
+                self.read_floats(selection, out, valid, spare)?;
+                vectorised!(out.iter_mut().for_each(|bits| *bits = to_ordered(f64::from_bits(*bits as u64))));
             }
-            Self::ToFloat(whole, divisor) => {
-                whole.read(selection, out, valid, spare)?;
-                let divisor = *divisor;
-                vectorised!(out.iter_mut().for_each(|value| *value = to_ordered(*value as f64 / divisor)));
-            }
-            Self::Position(base) => rows.for_each(|at, row| out[at] = base + (block * BLOCK_ROWS + row) as i64),
+            Self::Choice(arms, otherwise) => choose(arms, otherwise, selection, out, valid, spare)?,
+            Self::Position(base) => selection.for_each(|at, row| out[at] = base + (block * BLOCK_ROWS + row) as i64),
             Self::Computed(computed) => {
                 // A row that doesn't count is not computed, so it can't fail.
                 let (mut places, mut wanted) = (Vec::with_capacity(len), Vec::with_capacity(len));
-                rows.for_each(|at, row| {
+                selection.for_each(|at, row| {
                     if valid.get(at).is_none_or(|&counts| counts) {
                         places.push(at);
                         wanted.push((block * BLOCK_ROWS + row) as u32);
@@ -163,14 +138,94 @@ impl Input {
         }
         Ok(())
     }
+
+    /// The same for floats, as they are and not in their ordered form, so that arithmetic converts only at its ends.
+    fn read_floats<'a>(
+        &self,
+        selection: Selection,
+        out: &'a mut [i64],
+        valid: &mut Vec<bool>,
+        spare: &mut Spare,
+    ) -> Result<&'a mut [f64], Stop> {
+        match self {
+            Self::Float(_, sides) | Self::Quotient(sides) => spare.lend(selection.len, |right, spare| {
+                let left = sides[0].read_floats(selection, out, valid, spare)?;
+                let right = sides[1].read_floats(selection, &mut right.values, valid, spare)?;
+                match self {
+                    Self::Float(Arithmetic::Add, _) => combine(left, right, |a, b| a + b),
+                    Self::Float(Arithmetic::Subtract, _) => combine(left, right, |a, b| a - b),
+                    Self::Float(Arithmetic::Multiply, _) => combine(left, right, |a, b| a * b),
+                    _ => {
+                        combine(left, right, |a, b| a / b);
+                        if vectorised!(right.iter().fold(false, |any, &divisor| any | (divisor == 0.0))) {
+                            combine(flags(valid, selection.len), right, |valid, divisor| valid & (divisor != 0.0));
+                        }
+                    }
+                }
+                Ok(left)
+            }),
+            &Self::ToFloat(ref whole, divisor) => {
+                whole.read(selection, out, valid, spare)?;
+                let floats = from_integers(out);
+                if divisor != 1.0 {
+                    vectorised!(floats.iter_mut().for_each(|float| *float /= divisor));
+                }
+                Ok(floats)
+            }
+            Self::Constant(ordered) => {
+                let floats = bytemuck::cast_slice_mut(out);
+                vectorised!(floats.fill(from_ordered(*ordered)));
+                Ok(floats)
+            }
+            _ => self.read(selection, out, valid, spare).map(|()| from_ordered_in_place(out)),
+        }
+    }
+}
+
+/// Lays the arms over one another, the first on top.
+fn choose(
+    arms: &[(Predicate, Input)],
+    otherwise: &Input,
+    selection: Selection,
+    out: &mut [i64],
+    valid: &mut Vec<bool>,
+    spare: &mut Spare,
+) -> Result<(), Stop> {
+    let (mut chosen_valid, mut passes) = (Vec::new(), Vec::new());
+    otherwise.read(selection, out, &mut chosen_valid, spare)?;
+    for (test, arm) in arms.iter().rev().filter(|(test, _)| test.judge_block(selection.block) != Some(false)) {
+        passes.clear();
+        test.narrow(selection, &mut passes)?;
+        let passes = flags(&mut passes, selection.len);
+        spare.lend(selection.len, |lane, spare| {
+            arm.read(selection, &mut lane.values, &mut lane.valid, spare)?;
+            overlay(out, &lane.values, passes);
+            if !(lane.valid.is_empty() && chosen_valid.is_empty()) {
+                overlay(flags(&mut chosen_valid, selection.len), lane.valid_mut(), passes);
+            }
+            Ok::<_, Stop>(())
+        })?;
+    }
+    if chosen_valid.contains(&false) {
+        combine(flags(valid, selection.len), &chosen_valid, |valid, chosen| valid & chosen);
+    }
+    Ok(())
+}
+
+fn overlay<T: Copy>(under: &mut [T], over: &[T], passes: &[bool]) {
+    vectorised! {
+        for ((under, &over), &passes) in under.iter_mut().zip(over).zip(passes) {
+            *under = std::hint::select_unpredictable(passes, over, *under);
+        }
+    }
+}
+
+fn flags(valid: &mut Vec<bool>, len: usize) -> &mut [bool] {
+    valid.resize(len, true);
+    valid
 }
 
 #[inline(always)]
-fn combine(left: &mut [i64], right: &[i64], operator: impl Fn(i64, i64) -> i64) {
+fn combine<L: Copy, R: Copy>(left: &mut [L], right: &[R], operator: impl Fn(L, R) -> L) {
     vectorised!(left.iter_mut().zip(right).for_each(|(left, &right)| *left = operator(*left, right)));
-}
-
-#[inline(always)]
-fn combine_floats(left: &mut [i64], right: &[i64], operator: impl Fn(f64, f64) -> f64) {
-    combine(left, right, |a, b| to_ordered(operator(from_ordered(a), from_ordered(b))));
 }

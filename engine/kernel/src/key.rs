@@ -7,8 +7,9 @@
 use std::ops::RangeInclusive;
 
 use crate::Column;
-use crate::block::{Block, Offset, Rows};
-use crate::input::Selection;
+use crate::block::Block;
+use crate::offsets::Offset;
+use crate::selection::{Rows, Selection};
 
 /// The codes that one part of a key can take.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -30,6 +31,13 @@ pub struct Key<'a> {
     pub codes: &'a Column,
     /// What each stands for in the whole table, if not itself.
     pub map: Option<&'a [u32]>,
+}
+
+impl Key<'_> {
+    #[inline]
+    pub(crate) fn varies_in(&self, block: usize) -> bool {
+        self.codes.block_zone(block).0.span() > 0
+    }
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -92,15 +100,14 @@ impl Layout {
         words[word].iter().map(move |&key| digit.first + count.divide(stride.divide(key).0).1 as u32)
     }
 
-    /// Writes the words of the keys of some rows. If they all have one key, it writes that key once.
+    /// Writes the words of the keys of some rows.
     pub(crate) fn read<W: Word>(
         &self,
         keys: &[Key],
         Selection { block, rows, len, .. }: Selection,
         words: &mut [Vec<W>],
     ) {
-        let varies = |key: &Key| key.codes.block_zone(block).0.span() > 0;
-        let len = if keys.iter().any(varies) { len } else { 1 };
+        let varies = |key: &Key| key.varies_in(block);
         for (index, word) in words.iter_mut().enumerate() {
             let parts = || self.places.iter().zip(keys).filter(|(place, _)| place.word == index);
             // A block's least code may be one that the filter drops, below its digit's first. The sum wraps back.

@@ -1,7 +1,7 @@
 //! Joins columns end to end, in any order of rows.
 
-use crate::block::Offset;
 use crate::column::page_rows;
+use crate::offsets::Offset;
 use crate::{Budget, Column, Key, Lane, PAGE_ROWS, Stop, Zone};
 
 impl Column {

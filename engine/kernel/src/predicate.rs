@@ -2,18 +2,22 @@
 //!
 //! A predicate is true or not. SQL's unknown is settled by whoever builds it.
 
-use std::ops::Range;
 use std::sync::Arc;
 
-use crate::block::{BLOCK_ROWS, Block, Offset, bit, widen, with_offsets};
+use crate::block::BLOCK_ROWS;
+use crate::flags::merge;
+use crate::input::Spare;
+use crate::selection::Selection;
 use crate::simd::vectorised;
-use crate::{Column, Computed, Stop, Zone};
+use crate::{Column, Computed, Input, Stop, ValueSet, Zone};
 
 /// A test of rows.
 #[derive(Clone)]
 pub enum Predicate {
     /// The column's value is in the set.
     In(Arc<Column>, Arc<ValueSet>),
+    /// Two inputs that can't fail compare so, and neither is null.
+    Compare(Comparison, Box<[Input; 2]>),
     /// Every term holds. A term sees only the rows that passed those before it.
     All(Vec<Predicate>),
     /// Some term holds. A term sees only the rows that failed those before it.
@@ -22,142 +26,35 @@ pub enum Predicate {
     Computed(Arc<dyn Computed>),
 }
 
-/// A set of values, and maybe null.
-#[derive(Debug, Clone, Default)]
-pub struct ValueSet {
-    /// In order, and neither overlapping nor touching.
-    ranges: Vec<Zone>,
-    null: bool,
-    /// The same set as flags from the first range on, if the ranges are many and close together.
-    flags: Vec<bool>,
-}
-
-/// Up to here, comparing with each range as vectors beats a look-up for each row.
-const FEW_RANGES: usize = 8;
-
-impl ValueSet {
-    /// The values within any of `ranges`, and null if `null`.
-    pub fn new(ranges: impl IntoIterator<Item = Zone>, null: bool) -> Self {
-        let mut ranges: Vec<_> = ranges.into_iter().filter(|range| !range.is_empty()).collect();
-        ranges.sort_unstable_by_key(|range| range.min);
-        ranges.dedup_by(|next, kept| {
-            let touches = next.min <= kept.max.saturating_add(1);
-            *kept = if touches { kept.union(*next) } else { *kept };
-            touches
-        });
-        let mut set = Self { ranges, null, flags: Vec::new() };
-        let hull = set.hull();
-        if set.ranges.len() > FEW_RANGES && hull.span() < 4096 * set.ranges.len().min(4096) as u64 {
-            set.flags = vec![false; hull.span() as usize + 1];
-            for range in &set.ranges {
-                set.flags[(range.min - hull.min) as usize..=(range.max - hull.min) as usize].fill(true);
-            }
-        }
-        set
-    }
-
-    /// The values that this set lacks, and null if `null`.
-    pub fn others(&self, null: bool) -> Self {
-        let starts = [Some(i64::MIN)].into_iter().chain(self.ranges.iter().map(|range| range.max.checked_add(1)));
-        let ends = self.ranges.iter().map(|range| range.min.checked_sub(1)).chain([Some(i64::MAX)]);
-        Self::new(starts.zip(ends).filter_map(|(min, max)| Some(Zone { min: min?, max: max? })), null)
-    }
-
-    /// Whether `value` is in it.
-    pub fn contains(&self, value: i64) -> bool {
-        !self.overlapping(Zone { min: value, max: value }).is_empty()
-    }
-
-    /// Whether null is in it.
-    pub fn has_null(&self) -> bool {
-        self.null
-    }
-
-    /// The range from its least value to its greatest.
-    pub fn hull(&self) -> Zone {
-        self.ranges.first().zip(self.ranges.last()).map_or(Zone::EMPTY, |(first, last)| first.union(*last))
-    }
-
-    #[inline]
-    fn overlapping(&self, zone: Zone) -> &[Zone] {
-        let from = &self.ranges[self.ranges.partition_point(|range| range.max < zone.min)..];
-        &from[..from.partition_point(|range| range.min <= zone.max)]
-    }
-
-    #[inline]
-    fn judge(&self, zone: Zone, has_nulls: bool) -> Option<bool> {
-        if zone.is_empty() {
-            return Some(self.null);
-        }
-        let values = match self.overlapping(zone) {
-            [] => false,
-            [range] if range.min <= zone.min && zone.max <= range.max => true,
-            _ => return None,
-        };
-        (!has_nulls || self.null == values).then_some(values)
-    }
-
-    fn refine(&self, block: Block, mask: &mut [bool]) {
-        let ranges = self.overlapping(block.zone);
-        if let ([range], None) = (ranges, block.validity) {
-            return compare(block, *range, mask, |keep, inside| keep & inside);
-        }
-        let hits = &mut [false; BLOCK_ROWS][..mask.len()];
-        if ranges.len() <= FEW_RANGES {
-            ranges.iter().for_each(|&range| compare(block, range, hits, |hit, inside| hit | inside));
-        } else if self.flags.is_empty() {
-            let has = |value| ranges.get(ranges.partition_point(|it| it.max < value)).is_some_and(|it| it.min <= value);
-            hits.iter_mut().enumerate().for_each(|(row, hit)| *hit = mask[row] && has(block.value(row)));
-        } else {
-            let shift = block.zone.min.wrapping_sub(self.hull().min) as u64;
-            let has = |offset: u64| self.flags.get(offset.wrapping_add(shift) as usize).is_some_and(|&flag| flag);
-            with_offsets!(
-                block.offsets,
-                offsets => hits.iter_mut().zip(offsets).for_each(|(hit, &offset)| *hit = has(widen(offset))),
-                zero => hits.fill(has(0))
-            );
-        }
-        if let Some(valid) = block.validity {
-            hits.iter_mut().enumerate().for_each(|(row, hit)| *hit = if bit(valid, row) { *hit } else { self.null });
-        }
-        merge(mask, hits, |keep, hit| keep & hit);
-    }
-}
-
-/// Folds into `flags` whether each value is in `range`, which overlaps the block's zone.
-#[inline(always)]
-fn compare(block: Block, range: Zone, flags: &mut [bool], fold: impl Fn(bool, bool) -> bool + Copy) {
-    #[inline(always)]
-    fn typed<O: Offset>(offsets: &[O], low: u64, span: u64, flags: &mut [bool], fold: impl Fn(bool, bool) -> bool) {
-        let (low, span) = (O::truncate(low), O::truncate(span));
-        for (flag, offset) in flags.iter_mut().zip(offsets) {
-            *flag = fold(*flag, offset.minus(low) <= span);
-        }
-    }
-    let within = Zone { min: range.min.max(block.zone.min), max: range.max.min(block.zone.max) };
-    let low = within.min.abs_diff(block.zone.min);
-    vectorised! {
-        with_offsets!(
-            block.offsets,
-            offsets => typed(offsets, low, within.span(), flags, fold),
-            zero => flags.iter_mut().for_each(|flag| *flag = fold(*flag, true))
-        )
-    }
-}
-
-#[inline(always)]
-fn merge(flags: &mut [bool], others: &[bool], fold: impl Fn(bool, bool) -> bool) {
-    vectorised!(flags.iter_mut().zip(others).for_each(|(flag, &other)| *flag = fold(*flag, other)));
+/// How the first of two inputs must compare with the second.
+#[derive(Debug, Clone, Copy)]
+#[allow(missing_docs, reason = "the names say it all")]
+pub enum Comparison {
+    Equal,
+    Unequal,
+    Below,
+    AtMost,
 }
 
 impl Predicate {
     /// The predicate that every row passes.
     pub const ALWAYS: Self = Self::All(Vec::new());
 
+    /// The predicate that all `terms` hold. Neighbours that test one column, as the ends of a range do, become one.
+    pub fn all(mut terms: Vec<Self>) -> Self {
+        terms.dedup_by(|next, kept| match (next, kept) {
+            (Self::In(column, set), Self::In(same, kept)) if Arc::ptr_eq(column, same) => {
+                kept.intersection(set).map(|both| *kept = both.into()).is_some()
+            }
+            _ => false,
+        });
+        if terms.len() == 1 { terms.remove(0) } else { Self::All(terms) }
+    }
+
     /// Whether any part of it is computed, and so slow, and able to fail.
     pub fn is_computed(&self) -> bool {
         match self {
-            Self::In(..) => false,
+            Self::In(..) | Self::Compare(..) => false,
             Self::All(terms) | Self::Any(terms) => terms.iter().any(Self::is_computed),
             Self::Computed(_) => true,
         }
@@ -180,7 +77,7 @@ impl Predicate {
                 let (zone, has_nulls) = zone_of(column);
                 return set.judge(zone, has_nulls);
             }
-            Self::Computed(_) => return None,
+            Self::Compare(..) | Self::Computed(_) => return None,
             Self::All(terms) => (terms, false),
             Self::Any(terms) => (terms, true),
         };
@@ -195,12 +92,26 @@ impl Predicate {
         verdict
     }
 
+    /// Clears in `valid` the selected rows that fail. An empty `valid` stands for all set.
+    pub(crate) fn narrow(&self, selection: Selection, valid: &mut Vec<bool>) -> Result<(), Stop> {
+        if self.judge_block(selection.block) == Some(true) {
+            return Ok(());
+        }
+        // What may fail must see only the selected rows. For the rest, that isn't worth the marking.
+        let mask = &mut [!self.is_computed(); BLOCK_ROWS][..selection.block_rows];
+        if self.is_computed() {
+            selection.for_each(|_, row| mask[row] = true);
+        }
+        self.refine(selection.block, mask).map(|()| selection.narrow(valid, mask))
+    }
+
     /// Clears the flags of the rows of a block that fail.
     pub(crate) fn refine(&self, block: usize, mask: &mut [bool]) -> Result<(), Stop> {
         match (self.judge_block(block), self) {
             (Some(true), _) => {}
             (Some(false), _) => mask.fill(false),
             (None, Self::In(column, set)) => set.refine(column.block(block), mask),
+            (None, Self::Compare(comparison, sides)) => compare(*comparison, sides, block, mask)?,
             (None, Self::All(terms)) => terms.iter().try_for_each(|term| term.refine(block, mask))?,
             (None, Self::Any(terms)) => {
                 let (mut undecided, mut passed) = (mask.to_vec(), mask.to_vec());
@@ -226,8 +137,21 @@ impl Predicate {
     }
 }
 
-impl From<Range<usize>> for Zone {
-    fn from(codes: Range<usize>) -> Self {
-        Self { min: codes.start as i64, max: codes.end as i64 - 1 }
+fn compare(comparison: Comparison, sides: &[Input; 2], block: usize, mask: &mut [bool]) -> Result<(), Stop> {
+    #[inline(always)]
+    fn keep(mask: &mut [bool], [left, right]: &[[i64; BLOCK_ROWS]; 2], test: impl Fn(i64, i64) -> bool) {
+        vectorised!(mask.iter_mut().zip(left.iter().zip(right)).for_each(|(keep, (&a, &b))| *keep &= test(a, b)));
     }
+    let (mut values, mut valid, mut spare) = ([[0; BLOCK_ROWS]; 2], Vec::new(), Spare::default());
+    for (side, values) in sides.iter().zip(&mut values) {
+        side.read(Selection::all(block, mask.len()), &mut values[..mask.len()], &mut valid, &mut spare)?;
+    }
+    merge(mask, &valid, |keep, valid| keep & valid);
+    match comparison {
+        Comparison::Equal => keep(mask, &values, |a, b| a == b),
+        Comparison::Unequal => keep(mask, &values, |a, b| a != b),
+        Comparison::Below => keep(mask, &values, |a, b| a < b),
+        Comparison::AtMost => keep(mask, &values, |a, b| a <= b),
+    }
+    Ok(())
 }

@@ -1,9 +1,12 @@
 //! Numbers keys in sorted order. Merging workers, subtotals, members and result order all come down to this.
 
-use crate::block::set_bits;
+use crate::flags::set_bits;
 use crate::key::{Digit, Layout};
 use crate::simd::vectorised;
 use crate::{Budget, PAGE_ROWS, Stop};
+
+/// 2⁶⁴ over the golden ratio, which spreads neighbouring keys over the top bits.
+pub(crate) const SPREAD: u64 = 0x9e37_79b9_7f4a_7c15;
 
 /// Keys, numbered.
 #[derive(Debug, Default)]
@@ -45,33 +48,32 @@ fn by_bitmap(keys: &[u64], min: u64, span: u64) -> Ranked {
     }
 }
 
-/// Deals the keys into buckets by their top bits, which leaves room for each key's place in its low bits.
+/// Sorts by a few more top bits than it takes to tell the keys apart, a digit at a time, and then settles the ties.
 fn by_sorting(keys: &[u64], min: u64, span: u64) -> Ranked {
-    let place_bits = bits_of(keys.len() as u64);
-    let bucket_bits = (bits_of(span) + place_bits).saturating_sub(64).max(place_bits.saturating_sub(4).max(1));
-    let shift = bits_of(span).saturating_sub(bucket_bits);
-    let bucket_of = |key: u64| ((key - min) >> shift) as usize;
-    let starts = starts(bucket_of(min + span) + 1, keys.iter().map(|&key| bucket_of(key)));
-    let mut next = starts.clone();
-    let mut entries = vec![0u64; keys.len()];
-    for (place, &key) in keys.iter().enumerate() {
-        let at = &mut next[bucket_of(key)];
-        entries[*at as usize] = ((key - min) & ((1 << shift) - 1)) << place_bits | place as u64;
-        *at += 1;
+    const DIGIT_BITS: u32 = 11;
+    let top_bits = (bits_of(keys.len() as u64) + 5).min(32).min(bits_of(span));
+    let (shift, digit_bits) = (bits_of(span) - top_bits, top_bits.div_ceil(top_bits.div_ceil(DIGIT_BITS)));
+    // An entry is a key's top bits, and then its place.
+    let mut entries: Vec<u64> = keys.iter().zip(0..).map(|(key, place)| (key - min) >> shift << 32 | place).collect();
+    for low in (32..32 + top_bits).step_by(digit_bits as usize) {
+        let digit = |entry: u64| (entry >> low) as usize & ((1 << digit_bits) - 1);
+        entries = deal(1 << digit_bits, entries.iter().map(|&entry| (digit(entry), entry))).1;
     }
-    let mut ranked = Ranked { ranks: vec![0; keys.len()], distinct: Vec::with_capacity(keys.len()) };
-    for (bucket, bounds) in starts.windows(2).enumerate() {
-        let entries = &mut entries[bounds[0] as usize..bounds[1] as usize];
-        entries.sort_unstable();
-        for entry in entries {
-            let key = min + ((bucket as u64) << shift | *entry >> place_bits);
-            if ranked.distinct.last() != Some(&key) {
-                ranked.distinct.push(key);
-            }
-            ranked.ranks[(*entry & ((1 << place_bits) - 1)) as usize] = ranked.distinct.len() as u32 - 1;
-        }
+    let key_of = |entry: &u64| keys[*entry as u32 as usize];
+    entries
+        .chunk_by_mut(|a, b| a >> 32 == b >> 32)
+        .filter(|ties| ties.len() > 1)
+        .for_each(|ties| ties.sort_unstable_by_key(key_of));
+
+    let (mut ranks, mut distinct, mut last) = (vec![0; keys.len()], vec![min; keys.len()], 0);
+    let mut before = min;
+    for entry in &entries {
+        let key = key_of(entry);
+        last += usize::from(key != before);
+        (ranks[*entry as u32 as usize], distinct[last], before) = (last as u32, key, key);
     }
-    ranked
+    distinct.truncate(last + 1);
+    Ranked { ranks, distinct }
 }
 
 /// How many bits `value` needs.
@@ -79,12 +81,28 @@ pub(crate) fn bits_of(value: u64) -> u32 {
     u64::BITS - value.leading_zeros()
 }
 
-/// Where each bucket starts once the items are dealt into them, and last where the items end.
-pub(crate) fn starts(buckets: usize, items: impl Iterator<Item = usize>) -> Vec<u32> {
-    let mut starts = vec![0u32; buckets + 1];
-    items.for_each(|bucket| starts[bucket + 1] += 1);
-    (0..buckets).for_each(|bucket| starts[bucket + 1] += starts[bucket]);
-    starts
+/// Deals items into their buckets, keeping their order within each. Returns where each bucket starts and last where
+/// the items end, and the items.
+#[inline(always)]
+pub(crate) fn deal<T: Copy + Default>(
+    buckets: usize,
+    items: impl Iterator<Item = (usize, T)> + Clone,
+) -> (Vec<u32>, Vec<T>) {
+    // Each bucket's cursor is one entry on, where it ends as the start of the next.
+    let mut starts = vec![0u32; buckets + 2];
+    items.clone().for_each(|(bucket, _)| starts[bucket + 2] += 1);
+    let total = starts.iter_mut().fold(0, |before, count| {
+        *count += before;
+        *count
+    });
+    let mut dealt = vec![T::default(); total as usize];
+    let (cursors, slots) = (&mut starts[1..], &mut dealt[..]);
+    items.for_each(|(bucket, item)| {
+        slots[cursors[bucket] as usize] = item;
+        cursors[bucket] += 1;
+    });
+    starts.pop();
+    (starts, dealt)
 }
 
 /// Numbers keys of several words, of which all but the first fit 32 bits. Returns the ranks and the distinct keys.
@@ -118,15 +136,8 @@ pub fn rank_tuples(columns: &[&[u32]], rows: usize) -> (Vec<u32>, usize) {
 pub fn sorted_order(keys: &[u32], budget: &Budget) -> Result<Vec<u32>, Stop> {
     const BUCKET_BITS: u32 = 12;
     let shift = bits_of(keys.iter().copied().max().unwrap_or(0).into()).saturating_sub(BUCKET_BITS);
-    let bucket_of = |key: u32| (key >> shift) as usize;
-    let starts = starts(1 << BUCKET_BITS, keys.iter().map(|&key| bucket_of(key)));
-    let mut next = starts.clone();
-    let mut entries = vec![0u64; keys.len()];
-    for (place, &key) in keys.iter().enumerate() {
-        let at = &mut next[bucket_of(key)];
-        entries[*at as usize] = u64::from(key) << 32 | place as u64;
-        *at += 1;
-    }
+    let entry = |(&key, place): (&u32, u64)| ((key >> shift) as usize, u64::from(key) << 32 | place);
+    let (starts, mut entries) = deal(1 << BUCKET_BITS, keys.iter().zip(0..).map(entry));
     let mut rest = &mut entries[..];
     let mut buckets: Vec<_> =
         starts.windows(2).filter_map(|at| rest.split_off_mut(..(at[1] - at[0]) as usize)).collect();

@@ -4,7 +4,8 @@ use std::io::{self, ErrorKind};
 use std::sync::Arc;
 
 use crate::PAGE_ROWS;
-use crate::block::{BLOCK_ROWS, bit, set_bits};
+use crate::block::BLOCK_ROWS;
+use crate::flags::{bit, rows_of, set_bits};
 
 type Page = Option<Arc<[u64; PAGE_ROWS / 64]>>;
 
@@ -104,9 +105,4 @@ impl Removed {
     fn page(&self, row: usize) -> Option<&[u64; PAGE_ROWS / 64]> {
         self.pages.get(row / PAGE_ROWS)?.as_deref()
     }
-}
-
-/// The places of the set bits.
-pub(crate) fn rows_of(words: &[u64]) -> impl Iterator<Item = usize> {
-    words.iter().enumerate().flat_map(|(index, &word)| set_bits(word).map(move |place| index * 64 + place))
 }

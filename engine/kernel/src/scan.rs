@@ -2,11 +2,10 @@
 
 use std::ops::Range;
 
-use crate::block::{BLOCK_ROWS, Rows, bit, pack_flags};
+use crate::block::BLOCK_ROWS;
 use crate::column::{cut, page_rows};
-use crate::input::Selection;
-use crate::removed::rows_of;
-use crate::simd::vectorised;
+use crate::flags::{merge, pick, rows_of, unpack_flags};
+use crate::selection::{Rows, Selection};
 use crate::{Aggregate, Aggregated, Budget, Digit, Feed, Key, PAGE_ROWS, Predicate, Removed, Stop, Strategy};
 
 /// A grouping of the rows of some segments.
@@ -17,8 +16,6 @@ pub struct Scan<'a> {
     pub digits: Vec<Digit>,
     /// The aggregates, each with the number of the feed that it reads.
     pub aggregates: Vec<(Aggregate, usize)>,
-    /// One of them that [can witness](Aggregate::can_witness), and whose feed drops no row. With it, keys can index the states directly.
-    pub witness: Option<usize>,
     /// More locations than this end the scan with [`Stop::Locations`].
     pub max_locations: u64,
     /// Overrides the choice of strategy, where the given one can run.
@@ -42,7 +39,7 @@ pub struct Part<'a> {
 impl<'a> Scan<'a> {
     /// A scan without aggregates or a limit.
     pub fn of(parts: Vec<Part<'a>>, digits: Vec<Digit>) -> Self {
-        Self { parts, digits, aggregates: Vec::new(), witness: None, max_locations: u64::MAX, strategy: None }
+        Self { parts, digits, aggregates: Vec::new(), max_locations: u64::MAX, strategy: None }
     }
 
     /// Groups the rows. Without digits there is one location, even if no row reaches it.
@@ -73,7 +70,7 @@ impl Part<'_> {
         let (Some(morsel), mut rows) = (self.morsel(page), Vec::new()) else { return Ok(Default::default()) };
         let scanned = morsel.for_each_block(budget, |selection| {
             rows.reserve(selection.len);
-            selection.rows.for_each(|_, row| rows.push((selection.block * BLOCK_ROWS + row) as u32));
+            selection.for_each(|_, row| rows.push((selection.block * BLOCK_ROWS + row) as u32));
             Ok(())
         })?;
         Ok((rows, scanned))
@@ -110,6 +107,17 @@ pub(crate) struct Morsel<'a> {
 const FEW_REMOVED: u32 = 24;
 
 impl Morsel<'_> {
+    /// The share of its rows that pass, to judge by one block in the middle.
+    pub(crate) fn sample(&self, budget: &Budget) -> Result<f64, Stop> {
+        let start = self.rows.start + self.rows.len() / 2 / BLOCK_ROWS * BLOCK_ROWS;
+        let (block, mut passed) = (Self { rows: start..self.rows.end.min(start + BLOCK_ROWS), ..*self }, 0);
+        block.for_each_block(budget, |selection| {
+            passed = selection.len;
+            Ok(())
+        })?;
+        Ok(passed as f64 / block.rows.len() as f64)
+    }
+
     /// Calls `visit` with the rows of each block that pass. Returns the rows in the blocks that were not skipped.
     pub(crate) fn for_each_block(
         &self,
@@ -131,7 +139,9 @@ impl Morsel<'_> {
                 continue;
             }
             scanned += block_rows as u64;
-            let (rows, len) = if verdict.is_some() && gone <= FEW_REMOVED {
+            let (rows, len) = if verdict.is_some() && gone == 0 {
+                (Rows::All, block_rows)
+            } else if verdict.is_some() && gone <= FEW_REMOVED {
                 spans.clear();
                 let mut start = 0;
                 for end in rows_of(removed.unwrap_or_default()).chain([block_rows]) {
@@ -143,10 +153,8 @@ impl Morsel<'_> {
                 let (mask, past_the_end) = flags.split_at_mut(block_rows);
                 mask.fill(true);
                 past_the_end.fill(false);
-                match removed {
-                    Some(words) if gone <= FEW_REMOVED => rows_of(words).for_each(|row| mask[row] = false),
-                    Some(words) => mask.iter_mut().enumerate().for_each(|(row, keep)| *keep = !bit(words, row)),
-                    None => {}
+                if let Some(words) = removed {
+                    merge(mask, &unpack_flags(words), |_, removed| !removed);
                 }
                 filter.refine(block, mask)?;
                 let len = pick(&flags, &mut picked);
@@ -157,31 +165,5 @@ impl Morsel<'_> {
             }
         }
         Ok(scanned)
-    }
-}
-
-/// For each byte, the places of its set bits.
-static PLACES: [[u16; 8]; 256] = {
-    let (mut table, mut entry) = ([[0; 8]; 256], 0);
-    while entry < 256 * 8 {
-        let (byte, place) = (entry / 8, entry % 8);
-        if byte >> place & 1 == 1 {
-            table[byte][(byte & ((1usize << place) - 1)).count_ones() as usize] = place as u16;
-        }
-        entry += 1;
-    }
-    table
-};
-
-/// Writes the places of the set flags to `picked`, eight at a time and without a branch, and returns how many there are.
-fn pick(mask: &[bool; BLOCK_ROWS], picked: &mut [u16; BLOCK_ROWS + 8]) -> usize {
-    vectorised! {
-        let mut len = 0;
-        for (index, flags) in mask.as_chunks::<8>().0.iter().enumerate() {
-            let byte = pack_flags(flags) as u8;
-            picked[len..len + 8].copy_from_slice(&PLACES[usize::from(byte)].map(|place| place + 8 * index as u16));
-            len += byte.count_ones() as usize;
-        }
-        len
     }
 }

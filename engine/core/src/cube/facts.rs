@@ -92,13 +92,13 @@ impl View<'_> {
         let levels = keys.iter().map(|&key| self.level(key)).collect::<Result<Vec<_>>>()?;
         let digits = keys.iter().map(|&key| self.digit(key, bounds)).collect::<Result<_>>()?;
         let mut states = ScanStates::new(self, purpose);
-        let (recipes, witness) = (states.add_all(aggregates)?, states.witness);
+        let recipes = states.add_all(aggregates)?;
         let parts = self.parts(FACTS).zip(filters).enumerate().map(|(index, (part, filter))| Part {
             filter,
             feeds: states.feeds.iter().map(|(_, feeds)| feeds[index].clone()).collect(),
             ..part.to_scan(levels.iter().map(|level| level.parts[index].key()).collect())
         });
-        let scan = Scan { parts: parts.collect(), digits, aggregates: states.states, witness, max_locations, strategy };
+        let scan = Scan { parts: parts.collect(), digits, aggregates: states.states, max_locations, strategy };
         Scanned::new(self, keys, scan.run(self.budget)?, Arc::new(recipes))
     }
 

@@ -1,13 +1,13 @@
 //! Turns conditions into the kernel's predicates, one for each part of the facts.
 //!
 //! A condition on members is evaluated once for each member, and becomes a set of codes. A comparison of a column with
-//! constants becomes ranges. Only what is left is evaluated row by row.
+//! constants becomes ranges, and one of two values is the kernel's if both are. Only what is left is evaluated row by row.
 
 use std::sync::Arc;
 
 use arrow::array::{Array, AsArray, BooleanArray};
 use arrow::compute::prep_null_mask_filter;
-use ashlar_kernel::{Column, Lane, Predicate, ValueSet, Zone};
+use ashlar_kernel::{Column, Comparison, Lane, Predicate, ValueSet, Zone};
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::expr::InList;
 use datafusion::logical_expr::{BinaryExpr, Expr, Operator};
@@ -73,7 +73,7 @@ impl View<'_> {
     pub(super) fn lower_all<'t>(&self, tests: impl IntoIterator<Item = &'t Scalar<Attribute>>) -> Result<Lowered> {
         let terms = tests.into_iter().map(|test| self.lower(test)).collect::<Result<Vec<_>>>()?;
         let bounds = terms.iter().flat_map(|term| term.bounds.iter().copied()).collect();
-        Ok(Lowered { predicates: self.chain(&terms, Predicate::All), bounds })
+        Ok(Lowered { predicates: self.chain(&terms, Predicate::all), bounds })
     }
 
     fn lower(&self, test: &Scalar<Attribute>) -> Result<Lowered> {
@@ -96,12 +96,33 @@ impl View<'_> {
             }
             _ => {
                 let ranges = ranges(&test.expr).map(Arc::new);
-                self.parts(FACTS)
-                    .map(|part| self.on_rows(test, ranges.as_ref(), &part.segment))
-                    .collect::<Result<_>>()?
+                let on_rows = self.parts(FACTS).map(|part| self.on_rows(test, ranges.as_ref(), &part.segment));
+                let on_rows = on_rows.collect::<Result<Vec<_>>>()?;
+                match on_rows.iter().any(Predicate::is_computed) {
+                    true => self.comparison(test)?.unwrap_or(on_rows),
+                    false => on_rows,
+                }
             }
         };
         Ok(Lowered { predicates, bounds: Vec::new() })
+    }
+
+    /// `test` for each part, if it compares two values that the kernel can work out.
+    fn comparison(&self, test: &Scalar<Attribute>) -> Result<Option<Vec<Predicate>>> {
+        let Expr::BinaryExpr(BinaryExpr { left, op, right }) = &test.expr else { return Ok(None) };
+        let (left, comparison, right) = match op {
+            _ if test.type_of(left)? != test.type_of(right)? => return Ok(None),
+            Operator::Eq => (left, Comparison::Equal, right),
+            Operator::NotEq => (left, Comparison::Unequal, right),
+            Operator::Lt => (left, Comparison::Below, right),
+            Operator::LtEq => (left, Comparison::AtMost, right),
+            Operator::Gt => (right, Comparison::Below, left),
+            Operator::GtEq => (right, Comparison::AtMost, left),
+            _ => return Ok(None),
+        };
+        let compare = |sides: (_, _)| Predicate::Compare(comparison, Box::new(sides.into()));
+        let sides = self.proven(test, left)?.zip(self.proven(test, right)?);
+        Ok(sides.map(|(left, right)| left.inputs.into_iter().zip(right.inputs).map(compare).collect()))
     }
 
     /// Joins terms part by part, with the computed ones last, so that they see the fewest rows.
@@ -177,7 +198,7 @@ fn on_values(test: &Scalar<Attribute>, column: &Stored) -> Option<ValueSet> {
 
 /// The lane values that pass, if `test` compares a bare column with constants.
 fn ranges(test: &Expr) -> Option<ValueSet> {
-    let point = |value| Zone { min: value, max: value };
+    let point = Zone::point;
     let constant = |expr: &Expr| to_lane(&expr.as_literal()?.to_array().ok()?)?.get(0);
     Some(match test {
         Expr::Column(_) => ValueSet::new([point(1)], false),

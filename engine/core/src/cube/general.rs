@@ -59,7 +59,7 @@ impl GeneralStates {
             defers: general.deferred || keeps_rows,
         };
         let inputs = (0..reader.parts.len() as i64).map(|part| Input::Position(part << 32)).collect();
-        Ok((Self::empty(&Arc::new(reader)), Argument { inputs, zone: Zone::ANY, nullable: false }))
+        Ok((Self::empty(&Arc::new(reader)), Argument { inputs, zone: Zone::ANY }))
     }
 
     fn empty(reader: &Arc<Reader>) -> Self {

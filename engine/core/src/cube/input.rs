@@ -1,19 +1,19 @@
 //! Turns the arguments of aggregates into the kernel's inputs, one for each part of the facts.
 //!
-//! Arithmetic on columns runs in the kernel where their ranges prove that it can't overflow. An expression on members is
+//! Arithmetic and `CASE` run in the kernel where the columns' ranges prove that nothing can overflow. An expression on members is
 //! evaluated once for each member. Only what is left is evaluated row by row.
 
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
-use ashlar_kernel::{Arithmetic, Computed, Input, Lane, Stop, Zone};
-use datafusion::logical_expr::{BinaryExpr, Cast, Expr, Operator};
+use ashlar_kernel::{Arithmetic, Computed, Input, Lane, Predicate, Stop, Zone};
+use datafusion::logical_expr::{BinaryExpr, Case, Cast, Expr, Operator};
 
 use super::model::FACTS;
 use super::{Attribute, View};
 use crate::Result;
-use crate::expr::{Scalar, as_exact};
+use crate::expr::{Scalar, as_canonical, as_exact, as_quotient};
 use crate::store::Stored;
 use crate::store::values::{fits_lane, ranks, to_lane, valid_flags};
 
@@ -22,7 +22,6 @@ pub(super) struct Argument {
     pub inputs: Vec<Input>,
     /// Holds every value.
     pub zone: Zone,
-    pub nullable: bool,
 }
 
 /// An expression that DataFusion evaluates on the rows that the kernel asks for.
@@ -50,11 +49,7 @@ impl View<'_> {
             let columns = self.columns(FACTS, &part.segment, &scalar.inputs)?;
             Ok(Input::Computed(Arc::new(RowWise { scalar: scalar.clone(), columns })))
         };
-        Ok(Some(Argument {
-            inputs: self.parts(FACTS).map(row_wise).collect::<Result<_>>()?,
-            zone: Zone::ANY,
-            nullable: true,
-        }))
+        Ok(Some(Argument { inputs: self.parts(FACTS).map(row_wise).collect::<Result<_>>()?, zone: Zone::ANY }))
     }
 
     /// Numbers that are equal just where the values of `scalar` are, for a distinct count.
@@ -88,7 +83,7 @@ impl View<'_> {
 
     fn by_member(&self, attribute: Attribute, table: Lane) -> Result<Argument> {
         let known: Vec<i64> = (0..table.values.len()).filter_map(|code| table.get(code)).collect();
-        let (nullable, table, level) = (known.len() < table.values.len(), Arc::new(table), self.level(attribute)?);
+        let (table, level) = (Arc::new(table), self.level(attribute)?);
         let own = |map: &Vec<u32>| {
             let valid = map.iter().filter_map(|&code| table.valid.get(code as usize).copied()).collect();
             Arc::new(Lane { values: map.iter().map(|&code| table.values[code as usize]).collect(), valid })
@@ -97,22 +92,50 @@ impl View<'_> {
             .parts
             .iter()
             .map(|it| Input::Lookup(it.coded.codes.clone(), it.map.as_ref().map_or(table.clone(), own)));
-        Ok(Argument { inputs: lookups.collect(), zone: Zone::of(&known), nullable })
+        Ok(Argument { inputs: lookups.collect(), zone: Zone::of(&known) })
+    }
+
+    fn constant(&self, value: Option<i64>) -> Argument {
+        let inputs = self.parts(FACTS).map(|_| value.map_or(Input::Null, Input::Constant)).collect();
+        Argument { inputs, zone: value.map_or(Zone::EMPTY, Zone::point) }
+    }
+
+    /// A `CASE` of the type `data_type`, if none of its tests and values can fail.
+    fn choice(&self, scalar: &Scalar<Attribute>, case: &Case, data_type: &DataType) -> Result<Option<Argument>> {
+        let value = |value: &Expr| match scalar.type_of(value)? == *data_type {
+            true => self.proven(scalar, value),
+            false => Ok(None),
+        };
+        let otherwise = case.else_expr.as_deref().map_or_else(|| Ok(Some(self.constant(None))), value)?;
+        let Some(Argument { inputs: last, mut zone }) = otherwise else { return Ok(None) };
+        let mut arms = vec![Vec::new(); last.len()];
+        for (when, then) in &case.when_then_expr {
+            let test = case.expr.iter().fold(*when.clone(), |when, subject| Expr::eq(*subject.clone(), when));
+            let Some(then) = value(then)?.filter(|_| scalar.type_of(&test).is_ok_and(|it| it == DataType::Boolean))
+            else {
+                return Ok(None);
+            };
+            let tests = self.lower_all([&scalar.with_expr(test)?])?.predicates;
+            if tests.iter().any(Predicate::is_computed) {
+                return Ok(None);
+            }
+            zone = zone.union(then.zone);
+            arms.iter_mut().zip(tests.into_iter().zip(then.inputs)).for_each(|(arms, arm)| arms.push(arm));
+        }
+        let inputs = arms.into_iter().zip(last).map(|(arms, last)| Input::Choice(arms, last.into())).collect();
+        Ok(Some(Argument { inputs, zone }))
     }
 
     /// `expr`, which is a part of `scalar`, in terms that can't fail.
-    fn proven(&self, scalar: &Scalar<Attribute>, expr: &Expr) -> Result<Option<Argument>> {
+    pub(super) fn proven(&self, scalar: &Scalar<Attribute>, expr: &Expr) -> Result<Option<Argument>> {
         if let Some(literal) = expr.as_literal() {
-            let Some(value) = to_lane(&literal.to_array()?).and_then(|lane| lane.get(0)) else { return Ok(None) };
-            let inputs = self.parts(FACTS).map(|_| Input::Constant(value)).collect();
-            return Ok(Some(Argument { inputs, zone: Zone { min: value, max: value }, nullable: false }));
+            return Ok(to_lane(&literal.to_array()?).map(|lane| self.constant(lane.get(0))));
         }
         if let Some(&Attribute::Column { source: FACTS, column }) = expr.try_as_col().map(|it| scalar.input_of(it)) {
             let columns = || self.parts(FACTS).map(|part| &part.segment.columns[column]);
             return Ok(columns().all(|stored| stored.dictionary.is_none()).then(|| Argument {
                 inputs: columns().map(|stored| Input::Column(stored.integers.clone())).collect(),
                 zone: columns().fold(Zone::EMPTY, |zone, stored| zone.union(stored.integers.zone())),
-                nullable: columns().any(|stored| stored.integers.has_nulls()),
             }));
         }
         let reads_facts = |column: &&_| matches!(scalar.input_of(column), Attribute::Column { source: FACTS, .. });
@@ -126,6 +149,13 @@ impl View<'_> {
         Ok(match expr {
             Expr::Cast(Cast { expr: inner, .. }) => {
                 side(inner)?.and_then(|(inner, from)| inner.cast(&from, &data_type))
+            }
+            Expr::Case(case) => self.choice(scalar, case, &data_type)?,
+            // A float's ordered form is canonical already.
+            _ if let Some(float) = as_canonical(expr) => self.proven(scalar, float)?,
+            _ if let Some([left, right]) = as_quotient(expr) => {
+                let sides = self.proven(scalar, left)?.zip(self.proven(scalar, right)?);
+                sides.map(|(left, right)| left.zip(right, Zone::ANY, Input::Quotient))
             }
             Expr::BinaryExpr(BinaryExpr { left, op, right }) if data_type == DataType::Float64 => {
                 let operator = match op {
@@ -166,6 +196,10 @@ pub(crate) fn unit(data_type: &DataType) -> f64 {
 }
 
 impl Argument {
+    pub fn is_nullable(&self) -> bool {
+        self.inputs.iter().any(Input::is_nullable)
+    }
+
     /// Widens a number, unless that might round it or overflow.
     pub fn cast(self, from: &DataType, to: &DataType) -> Option<Self> {
         if from == to {
@@ -174,11 +208,11 @@ impl Argument {
         if *to == DataType::Float64 {
             let divisor = 10f64.powi(scale(from)? as i32);
             let inputs = self.inputs.into_iter().map(|input| Input::ToFloat(input.into(), divisor)).collect();
-            return Some(Self { inputs, zone: Zone::ANY, ..self });
+            return Some(Self { inputs, zone: Zone::ANY });
         }
         let factor = 10i64.checked_pow(scale(to)?.checked_sub(scale(from)?)?)?;
         let inputs = vec![Input::Constant(factor); self.inputs.len()];
-        let constant = Self { inputs, zone: Zone { min: factor, max: factor }, nullable: false };
+        let constant = Self { inputs, zone: Zone::point(factor) };
         let scaled = if factor == 1 { self } else { self.exact(Arithmetic::Multiply, constant)? };
         let digits = if let DataType::Decimal128(precision, _) = to { u32::from(*precision) } else { 19 };
         (u128::from(scaled.magnitude()) < 10u128.pow(digits)).then_some(scaled)
@@ -208,6 +242,6 @@ impl Argument {
 
     fn zip(self, other: Self, zone: Zone, combine: impl Fn(Box<[Input; 2]>) -> Input) -> Self {
         let inputs = self.inputs.into_iter().zip(other.inputs).map(|sides| combine(Box::new(sides.into()))).collect();
-        Self { inputs, zone, nullable: self.nullable || other.nullable }
+        Self { inputs, zone }
     }
 }

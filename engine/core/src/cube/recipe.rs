@@ -45,15 +45,13 @@ pub(super) struct ScanStates<'a> {
     /// What tells the feeds apart, and each for every part.
     pub feeds: Vec<(Vec<Option<Expr>>, Vec<Feed>)>,
     pub states: Vec<(State, usize)>,
-    /// A state that sees every row, and can tell which locations they reach.
-    pub witness: Option<usize>,
     /// States that count, by the filter that decides which rows.
     counters: Vec<(Option<Expr>, usize)>,
 }
 
 impl<'a> ScanStates<'a> {
     pub fn new(view: &'a View<'a>, purpose: Purpose) -> Self {
-        Self { view, purpose, feeds: Vec::new(), states: Vec::new(), witness: None, counters: Vec::new() }
+        Self { view, purpose, feeds: Vec::new(), states: Vec::new(), counters: Vec::new() }
     }
 
     /// Adds what `aggregates` need. Counts come last, since a sum may have made them already.
@@ -106,21 +104,19 @@ impl<'a> ScanStates<'a> {
         let stored_rows: usize = self.view.parts(FACTS).map(|part| part.segment.rows()).sum();
         recipe.wide =
             uniform || arguments.iter().any(|it| u128::from(it.magnitude()) * stored_rows as u128 > i64::MAX as u128);
-        recipe.skips_rows = uniform || filter.is_some() || arguments.iter().any(|argument| argument.nullable);
+        recipe.skips_rows = uniform || filter.is_some() || arguments.iter().any(Argument::is_nullable);
         let state = match native {
             Native::Count => State::Count,
             Native::CountDistinct => State::Distinct(arguments[0].zone),
             Native::Sum | Native::Average if recipe.argument == DataType::Float64 => State::SumFloat,
-            Native::Sum | Native::Average if recipe.wide => State::SumWide,
-            Native::Sum | Native::Average => State::Sum,
+            Native::Sum | Native::Average if recipe.wide => State::SumWide(arguments[0].zone),
+            Native::Sum | Native::Average => State::Sum(arguments[0].zone),
             Native::Min | Native::Max => State::Extremes,
             Native::Quantile(_) => State::Values,
             Native::Statistic(_) => State::Moments { floats },
         };
-        let counts = state.counts() && !uniform && arguments.iter().all(|argument| !argument.nullable);
-        let witnesses = state.can_witness() && !recipe.skips_rows;
+        let counts = state.counts() && !uniform && !arguments.iter().any(Argument::is_nullable);
         let state = self.state(state, feed);
-        self.witness = self.witness.or(witnesses.then_some(state));
         self.counters.extend(counts.then(|| (filter.map(|filter| filter.expr.clone()), state)));
         Ok(Recipe { native: Some(native), state, ..recipe })
     }

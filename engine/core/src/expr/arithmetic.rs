@@ -112,6 +112,12 @@ pub(crate) fn as_exact(expr: &Expr) -> Option<(Arithmetic, &[Expr])> {
     Some((operator, &call.args))
 }
 
+/// The operands, which are floats, if `expr` is a division.
+pub(crate) fn as_quotient(expr: &Expr) -> Option<&[Expr]> {
+    let Expr::ScalarFunction(call) = expr else { return None };
+    (checked(call)?.0 == Operator::Divide).then_some(&call.args)
+}
+
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct Checked {
     operator: Operator,

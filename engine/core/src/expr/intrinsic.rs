@@ -37,6 +37,12 @@ impl Intrinsic {
     }
 }
 
+/// The float that `expr` makes [`canonical`], if that is all it does.
+pub(crate) fn as_canonical(expr: &Expr) -> Option<&Expr> {
+    let Expr::ScalarFunction(call) = expr else { return None };
+    call.args.first().filter(|_| Intrinsic::of(call) == Some(Intrinsic::Canonical))
+}
+
 /// Floats as they are stored: one zero, and one NaN, which is above all numbers. Arrow compares them by their bits.
 pub(super) fn canonical(values: ArrayRef) -> ArrayRef {
     let is_odd = |it: &f64| it.is_nan() | (it.to_bits() == (-0f64).to_bits());

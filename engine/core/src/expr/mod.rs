@@ -22,12 +22,13 @@ mod sum;
 mod truncation;
 
 pub(crate) use aggregate::{Aggregate, General, Native, is_standard};
-pub(crate) use arithmetic::as_exact;
+pub(crate) use arithmetic::{as_exact, as_quotient};
 pub(crate) use bind::{Params, Scope, dotted, explained, names_in, without_samples};
 pub(crate) use calendar::{Calendar, is_part_of_column};
 pub(crate) use datafusion::sql::sqlparser::ast;
 pub(crate) use dialect::Dialect;
 pub(crate) use growth::widest_constant;
+pub(crate) use intrinsic::as_canonical;
 pub(crate) use language::Language;
 pub(crate) use parse::{conjuncts, parse, parse_named, parse_statement};
 pub(crate) use plan::{

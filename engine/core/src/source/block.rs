@@ -15,6 +15,7 @@ pub(super) struct Block<'a> {
     pub place: &'a dyn Fn(usize) -> String,
 }
 
+#[derive(Clone)]
 pub(super) struct Column {
     pub name: String,
     pub cells: StringArray,

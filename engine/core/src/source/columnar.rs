@@ -13,6 +13,7 @@ use arrow::datatypes::{DataType, Field, Schema, SchemaRef, TimeUnit};
 use arrow::ipc::reader::{FileReader, StreamReader};
 use ashlar_dsl::ColumnType;
 use ashlar_kernel::Pool;
+use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
 use parquet::basic::Type as PhysicalType;
 use parquet::schema::types::TypePtr;
@@ -32,23 +33,30 @@ pub(super) fn schema(format: ColumnarFormat, file: &Path) -> Result<SchemaRef> {
     })
 }
 
-/// Calls `visit` in parallel with each batch and the number of rows before it, and returns the results in file order.
+/// Calls `visit` in parallel with each batch, of all `columns` unless some are listed, and the number of rows before it, and returns the results in file order.
 pub(super) fn scan<T: Send>(
     format: ColumnarFormat,
     file: &Path,
+    columns: Option<&[usize]>,
     pool: &Pool,
     visit: impl Fn(&RecordBatch, usize) -> Result<T> + Sync,
 ) -> Result<Vec<T>> {
     let visit = |(batch, rows_before): (RecordBatch, usize)| visit(&batch, rows_before);
     let metadata = match format {
-        ColumnarFormat::Ipc => return stream::map(pool, batches(IPC, ipc_reader(file)?, 0), visit),
+        ColumnarFormat::Ipc => {
+            return stream::map(pool, batches(IPC, ipc_reader(file)?, 0), |(batch, rows_before)| {
+                visit((columns.map(|columns| batch.project(columns)).transpose()?.unwrap_or(batch), rows_before))
+            });
+        }
         ColumnarFormat::Parquet => parquet_metadata(file)?,
     };
     let runs = runs(&metadata);
+    let mask = columns.map(|columns| ProjectionMask::roots(metadata.parquet_schema(), columns.iter().copied()));
     let results = pool.map_each(&runs, |run| {
         // Clones of one handle would share its position.
         let file = File::open(file).map_err(data)?;
         let reader = ParquetRecordBatchReaderBuilder::new_with_metadata(file, metadata.clone())
+            .with_projection(mask.clone().unwrap_or_else(ProjectionMask::all))
             .with_row_groups(run.groups.clone().collect())
             .with_batch_size(run.rows.len().clamp(1, BATCH_ROWS));
         let batches = batches(PARQUET, decode(PARQUET, || reader.build())?, run.rows.start);

@@ -11,7 +11,7 @@ use super::grid::{HEAD_ROWS, Header, Row, Rows, is_blank};
 use super::number::Numeral;
 use super::paths::TextFormat;
 use super::text::{Fault, Lines, Text, at_line, lines_end};
-use super::{Visit, bad_setting, data, excerpt, stream};
+use super::{Needed, Visit, bad_setting, data, excerpt, stream};
 use crate::{Error, Result};
 
 /// The separators that are detected, besides the comma. The sniffer also offers spaces, slashes and more, but it
@@ -22,6 +22,7 @@ pub(super) fn scan<T: Send>(
     table: &TableDefinition,
     format: TextFormat,
     mut text: Text,
+    needed: Needed,
     pool: &Pool,
     visit: Visit<T>,
 ) -> Result<Vec<T>> {
@@ -45,9 +46,9 @@ pub(super) fn scan<T: Send>(
             })?;
             Ok(count)
         };
-        let mut rows = Rows::new(table, &header, lines.line == 1, lines.is_last.then_some(count))?;
+        let mut rows = Rows::new(table, &header, needed, lines.line == 1, lines.is_last.then_some(count))?;
         dialect.each_row(&lines.text, |offset, record| {
-            rows.push(offset, record.len(), record.iter()).map_err(|cause| at_line(lines.line_at(offset), cause))?;
+            rows.push(offset, record.len(), |at| &record[at]).map_err(|cause| at_line(lines.line_at(offset), cause))?;
             Ok(true)
         })?;
         rows.visit(dialect.origin(table), &|offset| format!("line {}", lines.line_at(offset)), visit)

@@ -8,6 +8,7 @@ use ashlar_dsl::{ColumnType, TableDefinition, same_name};
 use indexmap::IndexMap;
 
 use super::block::{Block, Column, Origin};
+use super::grid::trimmed;
 use super::number::{self, Numeral, PHONE_DIGITS};
 use super::spelling::{Reading, Spelling};
 use super::{data, date, excerpt};
@@ -48,6 +49,12 @@ impl Survey {
 
     pub fn is_empty(&self) -> bool {
         self.columns.is_empty()
+    }
+
+    /// Whether the meaning of any value is for other columns to settle.
+    pub fn has_doubts(&self) -> bool {
+        let mut votes = self.columns().flat_map(|(_, it)| it.decimal_comma.into_iter().chain([it.day_first]));
+        votes.any(|votes| votes.is_asked && votes.needs == [false; 2])
     }
 
     pub fn columns(&self) -> impl Iterator<Item = (&str, &Evidence)> + Clone {
@@ -95,16 +102,20 @@ enum Oddness {
 
 /// Whether any value needs a convention to fail, and whether any needs it to hold.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Votes([bool; 2]);
+pub(super) struct Votes {
+    needs: [bool; 2],
+    /// Whether any value has two meanings.
+    is_asked: bool,
+}
 
 impl Votes {
     pub fn and(self, other: Self) -> Self {
-        Self([self.0[0] | other.0[0], self.0[1] | other.0[1]])
+        Self { needs: [0, 1].map(|it| self.needs[it] | other.needs[it]), is_asked: self.is_asked | other.is_asked }
     }
 
     /// What these votes agree on, or if there are none, what the `others` do.
     pub fn verdict(self, others: Self) -> Option<bool> {
-        let [fails, holds] = if self.0 == [false; 2] { others.0 } else { self.0 };
+        let [fails, holds] = if self.needs == [false; 2] { others.needs } else { self.needs };
         (fails != holds).then_some(holds)
     }
 
@@ -112,9 +123,12 @@ impl Votes {
     fn count<T: Copy>(&mut self, reading: Reading<T>) -> [T; 2] {
         match reading {
             Reading::Plain(value) => [value; 2],
-            Reading::Either { holds, fails, .. } => [fails, holds],
+            Reading::Either { holds, fails, .. } => {
+                self.is_asked = true;
+                [fails, holds]
+            }
             Reading::Only(needed, value) => {
-                self.0[usize::from(needed)] = true;
+                self.needs[usize::from(needed)] = true;
                 [value; 2]
             }
         }
@@ -140,7 +154,7 @@ impl Evidence {
         if let Some(json) = &column.lookalike {
             evidence.note([Some(ColumnType::Text); 2], Oddness::Code, json);
         }
-        for text in column.cells.iter().flatten().map(str::trim) {
+        for text in column.cells.iter().flatten().map(trimmed) {
             if matches!(evidence.types[0], Some(ColumnType::Int | ColumnType::Float)) && is_small_int(text) {
                 evidence.has_amounts |= text.len() < PHONE_DIGITS;
                 continue; // The commonest value, and little news in a column of numbers.

@@ -11,7 +11,7 @@ use ashlar_dsl::TableDefinition;
 
 use super::block::{Block, Column, Origin};
 use super::evidence::is_word;
-use super::{Visit, data, excerpt};
+use super::{Needed, Visit, data, excerpt};
 use crate::Result;
 
 /// How many rows show where the header is.
@@ -37,7 +37,16 @@ impl Row {
 }
 
 pub(super) fn is_blank<'a>(cells: impl IntoIterator<Item = &'a str>) -> bool {
-    cells.into_iter().all(|cell| cell.trim().is_empty())
+    cells.into_iter().all(|cell| trimmed(cell).is_empty())
+}
+
+/// `str::trim`, with a quick look first, since nearly every cell is trim already.
+#[inline]
+pub(super) fn trimmed(cell: &str) -> &str {
+    match cell.as_bytes() {
+        [b'!'..=b'~'] | [b'!'..=b'~', .., b'!'..=b'~'] => cell,
+        _ => cell.trim(),
+    }
 }
 
 pub(super) struct Header {
@@ -158,7 +167,8 @@ fn stand_in_name(column: usize) -> String {
 /// Gathers the rows of one part of a grid into a block.
 pub(super) struct Rows<'a> {
     header: &'a Header,
-    columns: Vec<StringBuilder>,
+    /// Each with its place in a row.
+    columns: Vec<(usize, StringBuilder)>,
     /// For each row gathered, what its reader needs to say where it is.
     positions: Vec<usize>,
     /// Which of the rows that aren't blank are data, and how many have come.
@@ -173,6 +183,7 @@ impl<'a> Rows<'a> {
     pub fn new(
         table: &TableDefinition,
         header: &'a Header,
+        needed: Needed,
         is_first: bool,
         count: Option<impl FnOnce() -> Result<usize>>,
     ) -> Result<Self> {
@@ -184,41 +195,38 @@ impl<'a> Rows<'a> {
                 .ok_or_else(|| data(format!("`skip_last = {skipped}` is more rows than can be skipped here")))?,
             _ => usize::MAX,
         };
-        let columns = header.names.iter().map(|_| StringBuilder::with_capacity(0, 0)).collect();
+        let is_kept = |&at: &usize| is_first || is_last || header.names[at].is_empty() || needed(&header.names[at]);
+        let columns =
+            (0..header.names.len()).filter(is_kept).map(|at| (at, StringBuilder::with_capacity(0, 0))).collect();
         Ok(Self { header, columns, positions: Vec::new(), data: start..end, seen: 0, is_first, is_last })
     }
 
     /// Takes the next row of the grid, which has `width` cells, or says what is wrong with it.
-    pub fn push<'c>(
-        &mut self,
-        position: usize,
-        width: usize,
-        cells: impl Iterator<Item = &'c str> + Clone,
-    ) -> Result<(), String> {
+    pub fn push<'c>(&mut self, position: usize, width: usize, cell: impl Fn(usize) -> &'c str) -> Result<(), String> {
         let Header { names, widths, rows: header_rows } = self.header;
         let is_data = self.data.contains(&self.seen);
-        if is_blank(cells.clone()) {
+        if is_blank((0..width).map(&cell)) {
             // `""` is the only way for a table of one column to write a null.
-            if !(is_data && *widths == [1, 1] && cells.clone().eq([""])) {
+            if !(is_data && *widths == [1, 1] && width == 1 && cell(0).is_empty()) {
                 return Ok(());
             }
         } else {
             self.seen += 1;
         }
-        let mut cells = cells.map(str::trim);
+        let cell = |at| trimmed(cell(at));
         // Files that are joined end to end repeat their header.
-        let is_header = *header_rows > 0 && names.len() > 1 && cells.clone().take(names.len()).eq(names);
+        let is_header = *header_rows > 0 && names.len() > 1 && (0..width.min(names.len())).map(cell).eq(names);
         if !is_data || is_header {
             return Ok(());
         }
         if !widths.contains(&width) {
             return Err(wrong_width(width, widths[0]));
         }
-        for (column, cell) in self.columns.iter_mut().zip(&mut cells) {
-            column.append_option((!cell.is_empty()).then_some(cell));
+        for (at, column) in &mut self.columns {
+            column.append_option(Some(cell(*at)).filter(|cell| !cell.is_empty()));
         }
         self.positions.push(position);
-        cells.find(|cell| !cell.is_empty()).map_or(Ok(()), |extra| {
+        (names.len()..width).map(cell).find(|cell| !cell.is_empty()).map_or(Ok(()), |extra| {
             Err(format!(
                 "`{}` lies beyond the last of the header's {} columns; name its column, quote a value that holds the \
                  separator, or set `header_line` if the header is further down",
@@ -230,14 +238,14 @@ impl<'a> Rows<'a> {
 
     /// Calls `visit` with the rows as a block. `place` turns a row's position into words.
     pub fn visit<T>(self, origin: Origin, place: &dyn Fn(usize) -> String, visit: Visit<T>) -> Result<T> {
-        let column = |(index, (name, mut cells)): (usize, (&String, StringBuilder))| {
-            let cells = cells.finish();
+        let column = |(index, mut cells): (usize, StringBuilder)| {
+            let (name, cells) = (&self.header.names[index], cells.finish());
             let is_spacer = name.is_empty() && cells.null_count() == cells.len();
             let name = if name.is_empty() { stand_in_name(index) } else { name.clone() };
             (!is_spacer).then_some(Column { name, cells, lookalike: None })
         };
         visit(&Block {
-            columns: self.header.names.iter().zip(self.columns).enumerate().filter_map(column).collect(),
+            columns: self.columns.into_iter().filter_map(column).collect(),
             rows: self.positions.len(),
             origin,
             under_header: self.is_first,

@@ -13,6 +13,7 @@ mod convert;
 mod date;
 mod delimited;
 mod evidence;
+mod extract;
 mod grid;
 mod json;
 mod layout;
@@ -45,6 +46,7 @@ use crate::names::excerpt;
 use crate::{Error, Result};
 
 pub(crate) use self::convert::{conform, exactly, row_number, value_of};
+pub(crate) use self::extract::{Extract, Wanted};
 pub(crate) use self::json::from_json_rows;
 pub(crate) use self::layout::{Finding, Layout};
 pub(crate) use self::paths::files;
@@ -60,7 +62,7 @@ pub(crate) fn infer(table: &TableDefinition, files: &[PathBuf], pool: &Pool) -> 
     let survey_of = |file: &Path| match Format::of(file)? {
         Format::Columnar(format) => Survey::of_schema(&*columnar::schema(format, file)?),
         Format::Text(format) => {
-            let surveys = scan(table, format, file, pool, |block| {
+            let surveys = scan(table, format, file, ALL_COLUMNS, pool, |block| {
                 units::refuse_units(table, block)?;
                 Ok(Survey::of_block(table, block))
             })?;
@@ -89,10 +91,10 @@ pub(crate) fn read<T: Send>(
 ) -> Result<Vec<T>> {
     let results = Format::of(file).and_then(|format| match format {
         Format::Columnar(format) => {
-            columnar::scan(format, file, pool, |batch, rows_before| each(layout.conform_at(batch, rows_before)?))
+            columnar::scan(format, file, None, pool, |batch, rows_before| each(layout.conform_at(batch, rows_before)?))
         }
         Format::Text(format) => {
-            let results: Vec<Vec<T>> = scan(table, format, file, pool, |block| {
+            let results: Vec<Vec<T>> = scan(table, format, file, ALL_COLUMNS, pool, |block| {
                 slices(&layout.parse(block)?, BATCH_ROWS).map(&each).collect()
             })?;
             Ok(results.into_iter().flatten().collect())
@@ -106,24 +108,38 @@ fn scan<T: Send>(
     table: &TableDefinition,
     format: TextFormat,
     file: &Path,
+    needed: Needed,
     pool: &Pool,
     visit: impl Fn(&Block) -> Result<T> + Sync,
 ) -> Result<Vec<T>> {
-    format.scan(table, file, pool, &|block| {
-        totals::refuse_totals(table, block, |sum| format.scan(table, file, pool, &|block| Ok(sum(block))))?;
+    format.scan(table, file, needed, pool, &|block| {
+        totals::refuse_totals(table, block, |sum| {
+            format.scan(table, file, ALL_COLUMNS, pool, &|block| Ok(sum(block)))
+        })?;
         visit(block)
     })
 }
 
 impl TextFormat {
-    fn scan<T: Send>(self, table: &TableDefinition, file: &Path, pool: &Pool, visit: Visit<T>) -> Result<Vec<T>> {
+    fn scan<T: Send>(
+        self,
+        table: &TableDefinition,
+        file: &Path,
+        needed: Needed,
+        pool: &Pool,
+        visit: Visit<T>,
+    ) -> Result<Vec<T>> {
         match self {
-            Self::Csv | Self::Tsv => delimited::scan(table, self, Text::open(table, file)?, pool, visit),
+            Self::Csv | Self::Tsv => delimited::scan(table, self, Text::open(table, file)?, needed, pool, visit),
             Self::JsonLines => json::scan(table, file, pool, visit),
             Self::Workbook => Ok(vec![workbook::scan(table, file, Merged::Once, visit)?]),
         }
     }
 }
+
+/// The columns that each block must have. The first and the last have all, to show a row of units or totals.
+type Needed<'a> = &'a (dyn Fn(&str) -> bool + Sync);
+const ALL_COLUMNS: Needed = &|_| true;
 
 /// What a scan does with each block.
 type Visit<'a, T> = &'a (dyn Fn(&Block) -> Result<T> + Sync);

@@ -86,8 +86,8 @@ pub(super) enum TextFormat {
 }
 
 /// A format that states its types.
-#[derive(Clone, Copy)]
-pub(super) enum ColumnarFormat {
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum ColumnarFormat {
     Parquet,
     Ipc,
 }

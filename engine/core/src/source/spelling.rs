@@ -13,6 +13,7 @@ use arrow::datatypes::{
 use ashlar_dsl::{ColumnType, TableDefinition};
 
 use super::block::Origin;
+use super::grid::trimmed;
 use super::number::{self, Numeral};
 use super::{date, excerpt};
 use crate::types::arrow_type;
@@ -159,7 +160,7 @@ impl Spelling {
         mut value: impl FnMut(&'a str) -> Result<T, Doubt>,
     ) -> impl Iterator<Item = Result<Option<T>, Misfit>> {
         cells.iter().enumerate().map(move |(row, cell)| {
-            let text = cell.map(str::trim).filter(|text| !self.is_null(text));
+            let text = cell.map(trimmed).filter(|text| !self.is_null(text));
             text.map(|text| value(text).map_err(|doubt| Misfit { row, cause: doubt.explain(text, to) })).transpose()
         })
     }

@@ -13,7 +13,7 @@ use super::block::{Block, Origin};
 use super::paths::{Format, TextFormat};
 use super::text::{Text, lines_end};
 use super::workbook::Merged;
-use super::{data, delimited, files, infer, read, workbook};
+use super::{ALL_COLUMNS, data, delimited, files, infer, read, workbook};
 use crate::{Error, Result};
 
 /// Cells under a header, as text. An empty one is null.
@@ -75,7 +75,7 @@ fn without_settings(error: Error, instead: &str) -> Error {
 
 impl Grid {
     fn of_text(settings: &TableDefinition, text: Text, format: TextFormat, pool: &Pool) -> Result<Self> {
-        let mut blocks = delimited::scan(settings, format, text, pool, &Self::of_block)?.into_iter();
+        let mut blocks = delimited::scan(settings, format, text, ALL_COLUMNS, pool, &Self::of_block)?.into_iter();
         let mut whole = blocks.next().unwrap_or_default();
         for Self { columns, .. } in blocks {
             if columns.iter().map(|(name, _)| name).ne(whole.columns.iter().map(|(name, _)| name)) {

@@ -10,7 +10,7 @@ use calamine::{DataRef, Dimensions, ExcelDateTime, Reader, SheetType, SheetVisib
 
 use super::block::Origin;
 use super::grid::{HEAD_ROWS, Header, Row, Rows};
-use super::{Visit, data, decode, listed};
+use super::{ALL_COLUMNS, Visit, data, decode, listed};
 use crate::Result;
 
 type Workbook = Xlsx<BufReader<File>>;
@@ -48,10 +48,10 @@ pub(super) fn scan<T>(table: &TableDefinition, file: &Path, merged: Merged, visi
                 repeat(&mut grid[header.rows..], region, margin..margin + width);
             }
         }
-        let mut rows = Rows::new(table, &header, true, Some(|| Ok(grid.len())))?;
+        let mut rows = Rows::new(table, &header, ALL_COLUMNS, true, Some(|| Ok(grid.len())))?;
         for Row { number, cells } in &grid {
-            let cells = (0..width).map(|column| cells.get(column).map_or("", String::as_str));
-            rows.push(*number, width, cells).map_err(|cause| data(format!("row {number}: {cause}")))?;
+            let cell = |column: usize| cells.get(column).map_or("", String::as_str);
+            rows.push(*number, width, cell).map_err(|cause| data(format!("row {number}: {cause}")))?;
         }
         drop(grid);
         let origin = if table.decimal_comma.is_some() { Origin::Tabs } else { Origin::Typed };

@@ -119,24 +119,30 @@ impl Meter {
     }
 }
 
+/// A grouping doubles its tables first and says so afterwards, so it is charged for the next doubling too.
+fn charge(holder: &MemoryReservation, bytes: usize) -> usize {
+    if holder.consumer().name().contains("Aggregate") { bytes.saturating_mul(2) } else { bytes }
+}
+
 impl MemoryPool for Meter {
     fn name(&self) -> &str {
         "ashlar"
     }
 
-    fn grow(&self, _: &MemoryReservation, bytes: usize) {
+    fn grow(&self, holder: &MemoryReservation, bytes: usize) {
+        let bytes = charge(holder, bytes);
         // A refusal has stopped the budget, and the next check says so.
         if self.take(bytes).is_err() {
             self.held.lock().0 += bytes;
         }
     }
 
-    fn shrink(&self, _: &MemoryReservation, bytes: usize) {
-        self.shrink_by(bytes);
+    fn shrink(&self, holder: &MemoryReservation, bytes: usize) {
+        self.shrink_by(charge(holder, bytes));
     }
 
-    fn try_grow(&self, _: &MemoryReservation, bytes: usize) -> Result<()> {
-        Ok(self.take(bytes)?)
+    fn try_grow(&self, holder: &MemoryReservation, bytes: usize) -> Result<()> {
+        Ok(self.take(charge(holder, bytes))?)
     }
 
     fn reserved(&self) -> usize {

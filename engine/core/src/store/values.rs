@@ -32,8 +32,9 @@ pub(crate) fn to_lane(array: &dyn Array) -> Option<Lane> {
         DataType::Float64 => array.as_primitive::<Float64Type>().values().iter().map(|&it| to_ordered(it)).collect(),
         DataType::Boolean => array.as_boolean().values().iter().map(i64::from).collect(),
         DataType::Decimal128(..) => {
-            let digits = array.as_primitive::<Decimal128Type>().iter();
-            digits.map(|digits| digits.unwrap_or(0).try_into().ok()).collect::<Option<_>>()?
+            let digits = array.as_primitive::<Decimal128Type>().values();
+            let fits = |(row, &digits): (usize, &i128)| i64::try_from(digits).is_ok() || array.is_null(row);
+            digits.iter().enumerate().all(fits).then(|| digits.iter().map(|&digits| digits as i64).collect())?
         }
         _ => return None,
     };
@@ -111,6 +112,20 @@ impl<'a> Atoms<'a> {
             .ok_or_else(|| Error::Query(format!("values of the type {} can't be grouped or sorted", array.data_type())))
     }
 
+    /// A text of up to 15 bytes, with its length, as a number. That hashes and compares without following a pointer.
+    #[inline]
+    fn short_text(&self, row: usize) -> Option<u128> {
+        let Self::Text(array) = self else { return None };
+        let (start, len) = (array.value_offsets()[row] as usize, array.value_length(row) as usize);
+        if len >= 16 || array.is_null(row) {
+            return None;
+        }
+        let rest = &array.value_data()[start..];
+        let bytes =
+            rest.first_chunk().copied().unwrap_or_else(|| std::array::from_fn(|at| rest.get(at).copied().unwrap_or(0)));
+        Some(u128::from_le_bytes(bytes) & ((1 << (8 * len)) - 1) | (len as u128) << 120)
+    }
+
     #[inline]
     pub fn get(&self, row: usize) -> Atom<'a> {
         match self {
@@ -124,15 +139,19 @@ impl<'a> Atoms<'a> {
 
 /// Numbers the distinct values of some arrays in order of appearance. Returns each array's numbers, and the values.
 pub(crate) fn intern(arrays: &[&dyn Array], data_type: &DataType) -> Result<(Vec<Vec<u32>>, ArrayRef)> {
-    let (mut numbers, mut firsts) = (HashMap::new(), Vec::new());
+    let (mut numbers, mut short_texts, mut firsts) = (HashMap::new(), HashMap::new(), Vec::new());
     let mut coded = Vec::new();
     for (index, array) in arrays.iter().enumerate() {
         let atoms = Atoms::of(*array)?;
         let number = |row| {
-            *numbers.entry(atoms.get(row)).or_insert_with(|| {
+            let next = || {
                 firsts.push((index, row));
                 firsts.len() as u32 - 1
-            })
+            };
+            match atoms.short_text(row) {
+                Some(text) => *short_texts.entry(text).or_insert_with(next),
+                None => *numbers.entry(atoms.get(row)).or_insert_with(next),
+            }
         };
         coded.push((0..array.len()).map(number).collect());
     }

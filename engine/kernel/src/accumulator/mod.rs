@@ -2,23 +2,25 @@
 //!
 //! An accumulator never sees a null or a filter: those rows are gone before it is called.
 
-mod distinct;
+mod bitmaps;
 mod extremes;
 mod moments;
+mod pairs;
 mod quantile;
 mod sum;
 
 use std::any::Any;
 use std::sync::Arc;
 
-pub(crate) use distinct::{Bitmaps, Pairs};
+pub(crate) use bitmaps::Bitmaps;
 pub(crate) use extremes::Extremes;
 pub(crate) use moments::MomentSums;
 pub use moments::Moments;
+pub(crate) use pairs::Pairs;
 pub use quantile::Quantile;
 pub(crate) use quantile::Values;
 pub use sum::Total;
-pub(crate) use sum::{Nothing, Sums};
+pub(crate) use sum::{Counted, Nothing, Sums};
 
 use crate::{Budget, Stop, Zone};
 
@@ -27,10 +29,10 @@ use crate::{Budget, Stop, Zone};
 pub enum Aggregate {
     /// The number of rows.
     Count,
-    /// The number of rows, and the sum of integers, which the zones prove to fit 64 bits.
-    Sum,
+    /// The number of rows, and the sum of integers within the zone, which is proven to fit 64 bits.
+    Sum(Zone),
     /// The same, in 128 bits.
-    SumWide,
+    SumWide(Zone),
     /// The same for floats.
     SumFloat,
     /// The least and the greatest value.
@@ -51,41 +53,25 @@ pub enum Aggregate {
 impl Aggregate {
     /// Whether its state includes the number of rows.
     pub fn counts(&self) -> bool {
-        matches!(self, Self::Count | Self::Sum | Self::SumWide | Self::SumFloat)
-    }
-
-    /// Whether its accumulator can tell which groups rows have [reached](Accumulator::reached).
-    pub fn can_witness(&self) -> bool {
-        self.state_bytes().is_some()
-    }
-
-    /// The size of one group's state, if that is small and fixed.
-    pub(crate) fn state_bytes(&self) -> Option<usize> {
-        match self {
-            Self::Count => Some(8),
-            Self::Sum | Self::SumFloat | Self::Extremes => Some(16),
-            Self::SumWide => Some(32),
-            Self::Moments { .. } => Some(64),
-            Self::Distinct(_) | Self::Values | Self::Foreign(_) => None,
-        }
+        matches!(self, Self::Count | Self::Sum(_) | Self::SumWide(_) | Self::SumFloat)
     }
 
     /// An accumulator without groups, fit for at most `groups` of them over `rows` rows.
     pub(crate) fn accumulator(&self, groups: u64, rows: u64, budget: &Budget) -> Box<dyn Accumulator> {
         match self {
             Self::Count => Box::new(Sums::<Nothing>::default()),
-            Self::Sum => Box::new(Sums::<i64>::default()),
-            Self::SumWide => Box::new(Sums::<i128>::default()),
+            Self::Sum(_) => Box::new(Sums::<i64>::default()),
+            Self::SumWide(_) => Box::new(Sums::<i128>::default()),
             Self::SumFloat => Box::new(Sums::<f64>::default()),
             Self::Extremes => Box::new(Extremes::default()),
-            Self::Moments { floats } => Box::new(MomentSums::new(*floats)),
+            Self::Moments { floats } => Box::new(MomentSums::new(*floats, 0)),
             Self::Distinct(zone) => {
                 // Even without a group, there may come to be a grand total.
                 let bytes = (zone.span() / 64 + 1).saturating_mul(8).saturating_mul(groups.max(1));
                 let on_all_threads = bytes.saturating_mul(budget.pool().threads() as u64 + 1);
                 match bytes <= 8 * rows && usize::try_from(on_all_threads).is_ok_and(|bytes| budget.affords(bytes)) {
                     true => Box::new(Bitmaps::new(*zone)),
-                    false => Box::new(Pairs::default()),
+                    false => Box::new(Pairs::new(rows, budget)),
                 }
             }
             Self::Values => Box::new(Values::default()),
@@ -104,11 +90,6 @@ pub trait Accumulator: Any + Send + Sync {
 
     /// Adds rows, given as a lane for each input.
     fn update(&mut self, groups: Groups, lanes: &[Vec<i64>]) -> Result<(), Stop>;
-
-    /// If it can tell: the groups that have had their first row since this was first called, in that order.
-    fn reached(&mut self) -> Option<&[u32]> {
-        None
-    }
 
     /// Ends the adding and merging, so that the states can be read and merged elsewhere.
     fn seal(&mut self) -> Result<(), Stop> {
@@ -181,18 +162,29 @@ fn merged<'a, S>(states: &'a [S], to: &'a [u32]) -> impl Iterator<Item = (&'a S,
     states.iter().zip(to).filter(|(_, group)| **group != NO_GROUP).map(|(state, &group)| (state, group as usize))
 }
 
-/// Calls `visit` with each row's group and value, taking turns between four stretches of the rows.
+/// Calls `visit` with each of so many rows, taking turns between four stretches of them.
 ///
 /// Clustering makes neighbours share a group, and each would have to wait for the state that the one before it stores.
 #[inline(always)]
-fn interleave<T: Copy>(groups: &[u32], values: &[T], mut visit: impl FnMut(u32, T)) {
-    let len = groups.len() / 4;
-    let stretch = |index: usize| groups[index * len..][..len].iter().zip(&values[index * len..][..len]);
-    for (((a, b), c), d) in stretch(0).zip(stretch(1)).zip(stretch(2)).zip(stretch(3)) {
-        visit(*a.0, *a.1);
-        visit(*b.0, *b.1);
-        visit(*c.0, *c.1);
-        visit(*d.0, *d.1);
+fn interleaved(rows: usize, mut visit: impl FnMut(usize)) {
+    let len = rows / 4;
+    for row in 0..len {
+        visit(row);
+        visit(row + len);
+        visit(row + 2 * len);
+        visit(row + 3 * len);
     }
-    groups[4 * len..].iter().zip(&values[4 * len..]).for_each(|(&group, &value)| visit(group, value));
+    (4 * len..rows).for_each(visit);
+}
+
+/// The same with each row's group and value.
+#[inline(always)]
+pub(crate) fn interleave<T: Copy>(groups: &[u32], values: &[T], mut visit: impl FnMut(u32, T)) {
+    let values = &values[..groups.len()];
+    interleaved(
+        groups.len(),
+        #[inline(always)]
+        // SAFETY: each row is below the length of both slices. The compiler can't see that, and would check each.
+        |row| unsafe { visit(*groups.get_unchecked(row), *values.get_unchecked(row)) },
+    );
 }

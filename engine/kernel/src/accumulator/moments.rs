@@ -3,8 +3,10 @@
 //! Each group sums the distances of its values from its first one. That avoids the cancellation of plain sums of
 //! squares, without the division for each row that running means need.
 
-use super::{Accumulator, Groups, merged};
-use crate::{Stop, from_ordered};
+use super::{Accumulator, Groups, interleaved, merged, spans};
+use crate::Stop;
+use crate::float::{from_integers, from_ordered_in_place};
+use crate::simd::vectorised;
 
 /// Sums over a group of two inputs' distances from their means. With one input, only `xx` means anything.
 #[derive(Debug, Clone, Copy, Default)]
@@ -50,17 +52,36 @@ struct Sums {
 
 impl Sums {
     #[inline(always)]
-    fn add(&mut self, point: [f64; 2], on_first_row: impl FnOnce()) {
+    fn add(&mut self, point: [f64; 2]) {
         if self.count == 0.0 {
             std::hint::cold_path();
             self.origin = point;
-            on_first_row();
         }
         let [x, y] = [point[0] - self.origin[0], point[1] - self.origin[1]];
         self.distances = [self.distances[0] + x, self.distances[1] + y];
         self.squares = [self.squares[0] + x * x, self.squares[1] + y * y];
-        self.products += x * y;
-        self.count += 1.0;
+        [self.products, self.count] = [self.products + x * y, self.count + 1.0];
+    }
+
+    /// Adds a run in independent lanes, since the compiler may not reorder floats itself.
+    #[inline(always)]
+    fn add_all(&mut self, xs: &[f64], ys: &[f64]) {
+        const LANES: usize = 8;
+        // There is at least one of these, which sets the origin.
+        let singles = xs.len().saturating_sub(1) % LANES + 1;
+        xs.iter().zip(ys).take(singles).for_each(|(&x, &y)| self.add([x, y]));
+        let Some((xs, ys)) = xs.get(singles..).zip(ys.get(singles..)) else { return };
+        let mut lanes = [[0.0; LANES]; 5];
+        for (xs, ys) in xs.as_chunks::<LANES>().0.iter().zip(ys.as_chunks::<LANES>().0) {
+            for lane in 0..LANES {
+                let [x, y] = [xs[lane] - self.origin[0], ys[lane] - self.origin[1]];
+                lanes.iter_mut().zip([x, y, x * x, y * y, x * y]).for_each(|(sums, term)| sums[lane] += term);
+            }
+        }
+        let [x, y, xx, yy, xy] = lanes.map(|sums| sums.iter().sum::<f64>());
+        self.distances = [self.distances[0] + x, self.distances[1] + y];
+        self.squares = [self.squares[0] + xx, self.squares[1] + yy];
+        [self.products, self.count] = [self.products + xy, self.count + xs.len() as f64];
     }
 
     fn moments(&self) -> Moments {
@@ -93,12 +114,23 @@ impl Sums {
 pub(crate) struct MomentSums {
     floats: bool,
     groups: Vec<Sums>,
-    reached: Option<Vec<u32>>,
+    /// A block's inputs, as they are converted.
+    inputs: [Vec<i64>; 2],
 }
 
 impl MomentSums {
-    pub(crate) fn new(floats: bool) -> Self {
-        Self { floats, groups: Vec::new(), reached: None }
+    pub(crate) fn new(floats: bool, groups: usize) -> Self {
+        Self { floats, groups: vec![Sums::default(); groups], inputs: Default::default() }
+    }
+
+    /// The sums of some groups over all of `parts`, which number them alike.
+    pub(crate) fn gather<'a>(parts: impl Iterator<Item = &'a Self>, groups: &[u64]) -> Self {
+        let mut all = Self::new(false, groups.len());
+        for part in parts {
+            all.floats = part.floats;
+            all.groups.iter_mut().zip(groups).for_each(|(sums, &group)| sums.merge(&part.groups[group as usize]));
+        }
+        all
     }
 
     pub(crate) fn moments(&self) -> impl Iterator<Item = Moments> {
@@ -108,7 +140,7 @@ impl MomentSums {
 
 impl Accumulator for MomentSums {
     fn empty(&self) -> Box<dyn Accumulator> {
-        Box::new(Self::new(self.floats))
+        Box::new(Self::new(self.floats, 0))
     }
 
     fn grow(&mut self, groups: usize) {
@@ -116,19 +148,30 @@ impl Accumulator for MomentSums {
     }
 
     fn update(&mut self, groups: Groups, lanes: &[Vec<i64>]) -> Result<(), Stop> {
-        let (sums, x, y) = (&mut self.groups[..], &lanes[0][..], &lanes[lanes.len() - 1][..]);
-        let reached = &mut self.reached;
-        let mut add =
-            |group: usize, point| sums[group].add(point, || reached.iter_mut().for_each(|it| it.push(group as u32)));
-        match self.floats {
-            true => groups.for_each(|group, row| add(group, [from_ordered(x[row]), from_ordered(y[row])])),
-            false => groups.for_each(|group, row| add(group, [x[row] as f64, y[row] as f64])),
+        let convert = if self.floats { from_ordered_in_place } else { from_integers };
+        let mut inputs = self.inputs.iter_mut().zip(lanes).map(|(input, lane)| {
+            input.clone_from(lane);
+            &*convert(input)
+        });
+        let xs = inputs.next().expect("moments have an input");
+        let (ys, sums) = (inputs.next().unwrap_or(xs), &mut self.groups[..]);
+        vectorised! {
+            match groups {
+                Groups::Runs(runs) => for (group, rows) in spans(runs) {
+                    sums[group].add_all(&xs[rows.clone()], &ys[rows]);
+                },
+                Groups::Each(groups) => {
+                    let (xs, ys) = (&xs[..groups.len()], &ys[..groups.len()]);
+                    interleaved(groups.len(), #[inline(always)] |row| sums[groups[row] as usize].add([xs[row], ys[row]]))
+                }
+            }
         }
         Ok(())
     }
 
-    fn reached(&mut self) -> Option<&[u32]> {
-        Some(self.reached.get_or_insert_default())
+    fn seal(&mut self) -> Result<(), Stop> {
+        self.inputs = Default::default();
+        Ok(())
     }
 
     fn merge(&mut self, other: &dyn Accumulator, to: &[u32]) -> Result<(), Stop> {

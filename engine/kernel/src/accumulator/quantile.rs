@@ -1,11 +1,16 @@
 //! Keeps every value of each group, for exact medians and quantiles.
 //!
-//! Values lie in shared chunks, so merging workers or subtotals copies none of them.
+//! Values lie in shared chunks, each sorted by group once it is full. So a group costs no allocation, and merging
+//! workers or subtotals copies no value.
 
 use std::sync::Arc;
 
 use super::{Accumulator, Groups, spans};
 use crate::Stop;
+use crate::block::BLOCK_ROWS;
+use crate::flags::pick;
+use crate::rank::deal;
+use crate::simd::vectorised;
 
 /// Where a quantile falls among a group's sorted values.
 #[derive(Debug, Clone, Copy)]
@@ -18,68 +23,135 @@ pub struct Quantile {
     pub fraction: f64,
 }
 
-/// A chunk is closed at this size, so that growing never copies much.
-const CHUNK_VALUES: usize = 8192;
+/// A chunk is full once it has this many values for each group, within these bounds.
+const STRETCH_VALUES: usize = 32;
+const CHUNK_VALUES: (usize, usize) = (1 << 15, 1 << 24);
+
+/// Neighbouring values of one group.
+#[derive(Clone, Copy, Default)]
+struct Stretch {
+    group: u32,
+    chunk: u32,
+    start: u32,
+    end: u32,
+}
 
 #[derive(Default)]
 pub(crate) struct Values {
-    open: Vec<Vec<i64>>,
-    closed: Vec<Vec<Arc<Vec<i64>>>>,
-    /// How many values there are.
-    added: usize,
+    groups: usize,
+    chunks: Vec<Arc<Vec<i64>>>,
+    chunk_bytes: usize,
+    stretches: Vec<Stretch>,
+    /// Once sealed, where each group's stretches start.
+    starts: Vec<u32>,
+    /// The next chunk, of values that came in runs.
+    in_runs: Vec<i64>,
+    /// The one after it: values that came one by one, and their groups.
+    loose: (Vec<i64>, Vec<u32>),
 }
 
 impl Values {
-    fn close(&mut self, group: usize, next_capacity: usize) {
-        let chunk = std::mem::replace(&mut self.open[group], Vec::with_capacity(next_capacity));
-        self.closed[group].push(Arc::new(chunk));
+    fn close_chunks(&mut self) {
+        if !self.in_runs.is_empty() {
+            let next = Vec::with_capacity(self.in_runs.len() + BLOCK_ROWS);
+            let full = std::mem::replace(&mut self.in_runs, next);
+            self.add_chunk(full);
+        }
+        let (values, groups) = &mut self.loose;
+        if !values.is_empty() {
+            let (starts, sorted) =
+                deal(self.groups, groups.iter().map(|&group| group as usize).zip(values.iter().copied()));
+            let chunk = self.chunks.len() as u32;
+            let stretches =
+                starts.windows(2).zip(0..).map(|(at, group)| Stretch { group, chunk, start: at[0], end: at[1] });
+            self.stretches.extend(stretches.filter(|stretch| stretch.start < stretch.end));
+            values.clear();
+            groups.clear();
+            self.add_chunk(sorted);
+        }
+    }
+
+    fn add_chunk(&mut self, values: Vec<i64>) {
+        self.chunk_bytes += 8 * values.capacity();
+        self.chunks.push(values.into());
+    }
+
+    fn values_of(&self, stretch: &Stretch) -> &[i64] {
+        &self.chunks[stretch.chunk as usize][stretch.start as usize..stretch.end as usize]
     }
 
     /// Each group with each of its values.
     pub(crate) fn pairs(&self) -> impl Iterator<Item = (u32, i64)> {
-        let chunks = self.closed.iter().zip(0..).flat_map(|(chunks, group)| chunks.iter().map(move |it| (group, it)));
-        chunks.flat_map(|(group, chunk)| chunk.iter().map(move |&value| (group, value)))
+        self.stretches.iter().flat_map(|stretch| self.values_of(stretch).iter().map(|&value| (stretch.group, value)))
     }
 
-    /// The `p` quantile of one group, if it has any values.
-    pub(crate) fn quantile(&self, group: usize, p: f64) -> Option<Quantile> {
-        let chunks = &self.closed[group];
-        let count: usize = chunks.iter().map(|chunk| chunk.len()).sum();
+    /// The `p` quantile of one group, if it has any values. `scratch` saves an allocation.
+    pub(crate) fn quantile(&self, group: usize, p: f64, scratch: &mut Vec<i64>) -> Option<Quantile> {
+        let stretches = &self.stretches[*self.starts.get(group)? as usize..*self.starts.get(group + 1)? as usize];
+        let slices = || stretches.iter().map(|stretch| self.values_of(stretch));
+        let count: usize = slices().map(<[_]>::len).sum();
         let place = p * count.checked_sub(1)? as f64;
         let (first, last) = (place.floor() as usize, place.ceil() as usize);
-        let (skipped, mut values) = around(chunks, count, p)
-            .filter(|(skipped, values)| *skipped <= first && last < skipped + values.len())
-            .unwrap_or_else(|| (0, chunks.iter().flat_map(|chunk| chunk.iter().copied()).collect()));
-        let (_, &mut below, larger) = values.select_nth_unstable(first - skipped);
+        let skipped =
+            around(slices, count, p, scratch).filter(|&skipped| skipped <= first && last < skipped + scratch.len());
+        let skipped = skipped.unwrap_or_else(|| {
+            scratch.clear();
+            slices().for_each(|values| scratch.extend_from_slice(values));
+            0
+        });
+        let (_, &mut below, larger) = scratch.select_nth_unstable(first - skipped);
         let above = if last > first { *larger.iter().min()? } else { below };
         Some(Quantile { below, above, fraction: place.fract() })
     }
 }
 
-/// The values near the `p` quantile of a sample, which almost surely include the true one, and how many are smaller.
-fn around(chunks: &[Arc<Vec<i64>>], count: usize, p: f64) -> Option<(usize, Vec<i64>)> {
-    const SAMPLE: usize = 4096;
-    /// Four standard deviations of a quantile's place in the sample.
-    const MARGIN: usize = 128;
-    if count < 8 * SAMPLE {
+/// Puts in `near` the values around the `p` quantile of a sample, which almost surely include the true one, and says
+/// how many are smaller.
+fn around<'a, I: Iterator<Item = &'a [i64]>>(
+    slices: impl Fn() -> I,
+    count: usize,
+    p: f64,
+    near: &mut Vec<i64>,
+) -> Option<usize> {
+    if count < 8192 {
         return None;
     }
-    let mut sample: Vec<i64> = chunks.iter().flat_map(|chunk| chunk.iter()).step_by(count / SAMPLE).copied().collect();
-    sample.sort_unstable();
-    let middle = (p * sample.len() as f64) as usize;
-    let low = middle.checked_sub(MARGIN).map_or(i64::MIN, |at| sample[at]);
-    let high = sample.get(middle + MARGIN).copied().unwrap_or(i64::MAX);
-    let (mut smaller, mut near, mut buffer) = (0, Vec::new(), [0; 1024]);
-    for values in chunks.iter().flat_map(|chunk| chunk.chunks(1024)) {
-        let mut kept = 0;
-        for &value in values {
-            buffer[kept % 1024] = value;
-            kept += usize::from(value.wrapping_sub(low) as u64 <= high.abs_diff(low));
-            smaller += usize::from(value < low);
-        }
-        near.extend_from_slice(&buffer[..kept]);
+    // This balances the sample's size against that of what it leaves.
+    let step = (count as f64).cbrt() as usize;
+    let mut skip = 0;
+    near.clear();
+    for values in slices() {
+        near.extend(values.iter().skip(skip).step_by(step));
+        skip = (skip + step - values.len() % step) % step;
     }
-    Some((smaller, near))
+    // The margin is four standard deviations of a quantile's place in the sample.
+    let (middle, margin, len) = ((p * near.len() as f64) as usize, 2 * near.len().isqrt(), near.len());
+    let low = middle.checked_sub(margin).map_or(i64::MIN, |at| *near.select_nth_unstable(at).1);
+    let high = if middle + margin < len { *near.select_nth_unstable(middle + margin).1 } else { i64::MAX };
+
+    near.clear();
+    let (mut smaller, mut block, mut len) = (0, [0; BLOCK_ROWS], 0);
+    let (mut within, mut picked) = ([false; BLOCK_ROWS], [0; BLOCK_ROWS + 8]);
+    let mut sift = |values: &[i64]| {
+        within[values.len()..].fill(false);
+        vectorised! {
+            smaller += values.iter().map(|&value| usize::from(value < low)).sum::<usize>();
+            within.iter_mut().zip(values).for_each(|(within, &value)| *within = (low <= value) & (value <= high));
+        }
+        let count = pick(&within, &mut picked);
+        near.extend(picked[..count].iter().map(|&row| values[usize::from(row)]));
+    };
+    for mut values in slices() {
+        while let Some(head) = values.split_off(..values.len().min(BLOCK_ROWS - len)).filter(|head| !head.is_empty()) {
+            block[len..len + head.len()].copy_from_slice(head);
+            len = (len + head.len()) % BLOCK_ROWS;
+            if len == 0 {
+                sift(&block);
+            }
+        }
+    }
+    sift(&block[..len]);
+    Some(smaller)
 }
 
 impl Accumulator for Values {
@@ -88,48 +160,52 @@ impl Accumulator for Values {
     }
 
     fn grow(&mut self, groups: usize) {
-        self.open.resize(groups, Vec::new());
-        self.closed.resize(groups, Vec::new());
+        self.groups = groups;
     }
 
     fn update(&mut self, groups: Groups, lanes: &[Vec<i64>]) -> Result<(), Stop> {
-        let values = &lanes[0][..];
-        self.added += values.len();
         match groups {
-            Groups::Runs(runs) => spans(runs).for_each(|(group, rows)| {
-                if self.open[group].len() + rows.len() > CHUNK_VALUES {
-                    self.close(group, CHUNK_VALUES);
-                }
-                self.open[group].extend_from_slice(&values[rows]);
-            }),
-            each => each.for_each(|group, row| {
-                if self.open[group].len() >= CHUNK_VALUES {
-                    self.close(group, CHUNK_VALUES);
-                }
-                self.open[group].push(values[row]);
-            }),
+            Groups::Runs(runs) => {
+                let (chunk, at) = (self.chunks.len() as u32, self.in_runs.len() as u32);
+                self.stretches.extend(spans(runs).filter(|(_, rows)| !rows.is_empty()).map(|(group, rows)| Stretch {
+                    group: group as u32,
+                    chunk,
+                    start: at + rows.start as u32,
+                    end: at + rows.end as u32,
+                }));
+                self.in_runs.extend_from_slice(&lanes[0]);
+            }
+            Groups::Each(groups) => {
+                self.loose.0.extend_from_slice(&lanes[0]);
+                self.loose.1.extend_from_slice(groups);
+            }
+        }
+        if self.in_runs.len() + self.loose.0.len()
+            >= (STRETCH_VALUES * self.groups).clamp(CHUNK_VALUES.0, CHUNK_VALUES.1)
+        {
+            self.close_chunks();
         }
         Ok(())
     }
 
     fn seal(&mut self) -> Result<(), Stop> {
-        for group in 0..self.open.len() {
-            if !self.open[group].is_empty() {
-                self.close(group, 0);
-            }
-        }
+        self.close_chunks();
+        (self.in_runs, self.loose) = Default::default();
+        (self.starts, self.stretches) = deal(self.groups, self.stretches.iter().map(|&it| (it.group as usize, it)));
         Ok(())
     }
 
     fn merge(&mut self, other: &dyn Accumulator, to: &[u32]) -> Result<(), Stop> {
-        let other = other.cast::<Self>();
-        other.closed.iter().zip(to).for_each(|(chunks, &group)| self.closed[group as usize].extend_from_slice(chunks));
-        self.added += other.added;
+        let (other, before) = (other.cast::<Self>(), self.chunks.len() as u32);
+        let moved = |&it: &Stretch| Stretch { group: to[it.group as usize], chunk: before + it.chunk, ..it };
+        self.stretches.extend(other.stretches.iter().map(moved));
+        self.chunks.extend_from_slice(&other.chunks);
+        self.chunk_bytes += other.chunk_bytes;
         Ok(())
     }
 
-    /// An estimate: chunks are a quarter empty, and each group has its vectors.
     fn bytes(&self) -> usize {
-        self.added * 10 + self.closed.len() * 128
+        let open = 8 * self.in_runs.capacity() + 12 * self.loose.0.capacity();
+        self.chunk_bytes + open + size_of::<Stretch>() * self.stretches.capacity() + 4 * self.starts.capacity()
     }
 }

@@ -82,32 +82,6 @@ pub(crate) struct Counted<T> {
 #[derive(Default)]
 pub(crate) struct Sums<T> {
     pub states: Vec<Counted<T>>,
-    /// The groups that have had a row, in order of their first, if anyone has asked.
-    reached: Option<Vec<u32>>,
-}
-
-#[inline(always)]
-fn add<T: Total>(states: &mut [Counted<T>], groups: Groups, values: &[i64], mut on_first_row: impl FnMut(u32)) {
-    let mut add = |group: u32, sum: T, count: i64| {
-        let state = &mut states[group as usize];
-        let before = *state;
-        *state = Counted { sum: before.sum + sum, count: before.count + count };
-        if before.count == 0 {
-            std::hint::cold_path();
-            on_first_row(group);
-        }
-    };
-    match groups {
-        Groups::Runs(runs) => vectorised! {
-            for (group, rows) in spans(runs) {
-                add(group as u32, T::of_all(values.get(rows.clone()).unwrap_or_default()), rows.len() as i64);
-            }
-        },
-        Groups::Each(groups) if size_of::<T>() == 0 => {
-            interleave(groups, groups, |group, _| add(group, T::default(), 1))
-        }
-        Groups::Each(groups) => interleave(groups, values, |group, value| add(group, T::of(value), 1)),
-    }
 }
 
 impl<T: Total> Accumulator for Sums<T> {
@@ -121,15 +95,23 @@ impl<T: Total> Accumulator for Sums<T> {
 
     fn update(&mut self, groups: Groups, lanes: &[Vec<i64>]) -> Result<(), Stop> {
         let values = lanes.first().map_or(&[][..], Vec::as_slice);
-        match &mut self.reached {
-            Some(reached) => add(&mut self.states, groups, values, |group| reached.push(group)),
-            None => add(&mut self.states, groups, values, |_| {}),
+        let states = &mut self.states[..];
+        let mut add = |group: u32, sum: T, count: i64| {
+            let state = &mut states[group as usize];
+            *state = Counted { sum: state.sum + sum, count: state.count + count };
+        };
+        match groups {
+            Groups::Runs(runs) => vectorised! {
+                for (group, rows) in spans(runs) {
+                    add(group as u32, T::of_all(values.get(rows.clone()).unwrap_or_default()), rows.len() as i64);
+                }
+            },
+            Groups::Each(groups) if size_of::<T>() == 0 => {
+                interleave(groups, groups, |group, _| add(group, T::default(), 1))
+            }
+            Groups::Each(groups) => interleave(groups, values, |group, value| add(group, T::of(value), 1)),
         }
         Ok(())
-    }
-
-    fn reached(&mut self) -> Option<&[u32]> {
-        Some(self.reached.get_or_insert_default())
     }
 
     fn merge(&mut self, other: &dyn Accumulator, to: &[u32]) -> Result<(), Stop> {
@@ -141,6 +123,6 @@ impl<T: Total> Accumulator for Sums<T> {
     }
 
     fn bytes(&self) -> usize {
-        self.states.capacity() * size_of::<Counted<T>>() + self.reached.as_ref().map_or(0, |it| it.capacity() * 4)
+        self.states.capacity() * size_of::<Counted<T>>()
     }
 }

@@ -6,6 +6,7 @@
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
+use crate::rank::SPREAD;
 use crate::{Budget, Reservation, Stop};
 
 pub(super) struct Census<'a> {
@@ -22,9 +23,6 @@ pub(super) struct Census<'a> {
 /// With this many bits for each allowed location, under 2% of keys collide.
 const BITS_PER_LOCATION: u64 = 32;
 
-/// 2⁶⁴ over the golden ratio, which spreads neighbouring keys over the top bits.
-pub(super) const SPREAD: u64 = 0x9e37_79b9_7f4a_7c15;
-
 impl<'a> Census<'a> {
     pub(super) fn new(space: u64, max_locations: u64, budget: &'a Budget) -> Result<Self, Stop> {
         let hashed = (BITS_PER_LOCATION * max_locations.max(2)).next_power_of_two();
@@ -39,10 +37,24 @@ impl<'a> Census<'a> {
         })
     }
 
-    /// How many keys each thread may keep to itself before they could together pass the limit. Noting keys in bulk
-    /// spares the threads from fighting over the bitmap.
-    pub(super) fn slack(&self) -> usize {
-        (self.max_locations.saturating_sub(self.tally.load(Relaxed)) / self.budget.pool().threads() as u64) as usize
+    /// Is told that a thread has so many `locations`, of which the first are `noted`. `keys_from` gives the others.
+    ///
+    /// Each thread keeps keys to itself for as long as they couldn't together pass the limit. Noting them in bulk spares
+    /// the threads from fighting over the bitmap.
+    pub(super) fn keep_up(
+        &self,
+        noted: &mut usize,
+        locations: usize,
+        keys_from: impl FnOnce(usize) -> Vec<u64>,
+    ) -> Result<(), Stop> {
+        let slack = self.max_locations.saturating_sub(self.tally.load(Relaxed)) / self.budget.pool().threads() as u64;
+        if (locations - *noted) as u64 <= slack {
+            Ok(())
+        } else if locations as u64 > self.max_locations {
+            Err(self.budget.stop(Stop::Locations))
+        } else {
+            self.note(&keys_from(std::mem::replace(noted, locations)))
+        }
     }
 
     /// Notes some keys, and stops the query if there are now too many.

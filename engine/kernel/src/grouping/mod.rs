@@ -3,16 +3,19 @@
 //! The choice may depend on limits, threads and memory. The locations, and so the verdict of a limit, never do.
 
 mod census;
+mod direct;
 mod numbering;
 mod partitioned;
 mod runs;
 mod states;
 mod table;
 
+use crate::aggregated::Piece;
 use crate::key::Layout;
 use crate::scan::Morsel;
 use crate::{Accumulator, Aggregated, Budget, Scan, Stop};
 use census::Census;
+use direct::Slot;
 
 /// A way to find the group of each row.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -25,14 +28,8 @@ pub enum Strategy {
     Partitioned,
 }
 
-/// How a thread finds the states of a key.
-#[derive(Clone, Copy, PartialEq)]
-enum Lookup {
-    /// The key is their place. The aggregate with this number sees every row, and so knows which keys were reached.
-    Direct(usize),
-    Array,
-    Hash,
-}
+/// The pieces of a result, and the rows scanned.
+type Grouped = (Vec<Piece>, u64);
 
 /// The most slots of an array: 16 MB for each thread.
 const ARRAY_SLOTS: u64 = 1 << 22;
@@ -56,12 +53,14 @@ pub(crate) fn run(scan: &Scan, budget: &Budget) -> Result<Aggregated, Stop> {
     let groups = layout.space().min(rows);
     let blanks = scan.aggregates.iter().map(|(aggregate, _)| aggregate.accumulator(groups, rows, budget)).collect();
     let job = Job { scan, budget, layout, morsels, rows, blanks };
-    let (pieces, rows_scanned) = match scan.strategy.filter(|&forced| job.can_run(forced)) {
+    let forced = scan.strategy.filter(|&forced| job.can_run(forced));
+    let (pieces, rows_scanned) = match forced {
+        None | Some(Strategy::Array) if let Some(slot) = job.direct_slot()? => direct::run(&job, &slot)?,
         Some(Strategy::Partitioned) => partitioned::run(&job)?,
-        Some(strategy) => table::run(&job, if strategy == Strategy::Array { job.array() } else { Lookup::Hash })?,
-        None if job.suits_array() => table::run(&job, job.array())?,
+        Some(strategy) => table::run(&job, strategy)?,
+        None if job.suits_array() => table::run(&job, Strategy::Array)?,
         None if job.may_partition() => table::try_run(&job)?.map_or_else(|| partitioned::run(&job), Ok)?,
-        None => table::run(&job, Lookup::Hash)?,
+        None => table::run(&job, Strategy::Hash)?,
     };
     Aggregated::new(job.layout, pieces, rows_scanned).with_grand_total(&scan.digits, scan.max_locations, budget)
 }
@@ -84,19 +83,25 @@ impl Job<'_> {
             && self.budget.affords(slots as usize * 4 * self.budget.pool().threads())
     }
 
-    /// States for every key save a pass over the rows, which pays if they are small and the rows far outnumber them.
-    fn array(&self) -> Lookup {
-        let slots = self.layout.space();
-        let pays = slots <= (self.rows / 8).max(256) && slots <= self.scan.max_locations.saturating_mul(4).max(1 << 18);
-        let fits = |bytes: usize| self.budget.affords(bytes * slots as usize * self.budget.pool().threads());
-        match self.scan.witness {
-            Some(witness) if pays && self.state_bytes().is_some_and(fits) => Lookup::Direct(witness),
-            _ => Lookup::Array,
-        }
+    /// The slot to keep for every key, if those of all threads are no larger than the rows that pass would be as pairs
+    /// of words, and in proportion to the limit.
+    fn direct_slot(&self) -> Result<Option<Slot>, Stop> {
+        let keys = self.layout.space();
+        let most = self.scan.max_locations.saturating_mul(4).clamp(1 << 18, u32::MAX.into());
+        let Some(slot) = Slot::of(self.scan).filter(|_| keys <= most) else { return Ok(None) };
+        let threads = self.budget.pool().threads().min(self.morsels.len()).max(2);
+        let bytes = (keys as usize).saturating_mul(slot.bytes() * threads);
+        let least_rows = bytes as u64 / 16;
+        let pays =
+            keys <= 256 || least_rows <= self.rows / 32 || (least_rows <= self.rows && least_rows <= self.passing()?);
+        Ok((pays && self.budget.affords(bytes)).then_some(slot))
     }
 
-    fn state_bytes(&self) -> Option<usize> {
-        self.scan.aggregates.iter().map(|(aggregate, _)| aggregate.state_bytes()).sum()
+    /// About how many rows pass.
+    fn passing(&self) -> Result<u64, Stop> {
+        let sample = || self.morsels.iter().step_by(self.morsels.len() / 16 + 1);
+        let shares = sample().map(|morsel| morsel.sample(self.budget)).sum::<Result<f64, _>>()?;
+        Ok((shares / sample().count() as f64 * self.rows as f64) as u64)
     }
 
     /// Partitioning holds every row, so under a limit that may be reached it needs the rows to be of the limit's order.

@@ -7,11 +7,10 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::census::Poll;
-use super::table::Grouped;
-use super::{Job, states::States};
+use super::{Grouped, Job, states::States};
 use crate::aggregated::Piece;
-use crate::input::Fed;
-use crate::rank::{bits_of, starts};
+use crate::feed::Fed;
+use crate::rank::bits_of;
 use crate::scan::Morsel;
 use crate::{Column, Groups, Lane, Ranked, Reservation, Stop, rank};
 
@@ -82,7 +81,6 @@ fn deal(
         job.layout.read(&part.keys, selection, &mut words);
         note(&words[0])?;
         keys.extend_from_slice(&words[0]);
-        keys.resize(before + selection.len, words[0][0]);
         for ((feed, lanes), valid) in part.feeds.iter().zip(&mut feeds).zip(&mut valid) {
             feed.read(selection, &mut fed)?;
             lanes.iter_mut().zip(&fed.lanes).for_each(|(lane, values)| lane.values.extend_from_slice(values));
@@ -94,14 +92,8 @@ fn deal(
         Ok(())
     })?;
 
-    let starts = starts(partitions, keys.iter().map(|key| (key >> shift) as usize));
-    let mut next = starts.clone();
-    let mut order = vec![0u16; keys.len()];
-    for (row, key) in keys.iter().enumerate() {
-        let at = &mut next[(key >> shift) as usize];
-        order[*at as usize] = row as u16;
-        *at += 1;
-    }
+    let rows = keys.iter().enumerate().map(|(row, key)| ((key >> shift) as usize, row as u16));
+    let (starts, order) = rank::deal(partitions, rows);
     let sorted = |values: &[i64], valid: &[bool]| {
         let flag = |&row: &u16| valid.get(usize::from(row)).is_none_or(|&flag| flag);
         let valid = if valid.is_empty() { Vec::new() } else { order.iter().map(flag).collect() };

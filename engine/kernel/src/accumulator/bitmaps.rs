@@ -1,9 +1,7 @@
-//! Exact distinct counts: a bitmap for each group where those fit, and otherwise one set of group and value.
-
-use hashbrown::HashSet;
+//! Exact distinct counts, with a bitmap for each group.
 
 use super::{Accumulator, Groups, spans};
-use crate::removed::rows_of;
+use crate::flags::rows_of;
 use crate::simd::vectorised;
 use crate::{Stop, Zone};
 
@@ -70,42 +68,5 @@ impl Accumulator for Bitmaps {
 
     fn bytes(&self) -> usize {
         self.words.capacity() * 8
-    }
-}
-
-#[derive(Default)]
-pub(crate) struct Pairs {
-    pub seen: HashSet<(u32, i64)>,
-    pub counts: Vec<i64>,
-}
-
-impl Pairs {
-    #[inline]
-    fn add(&mut self, group: u32, value: i64) {
-        self.counts[group as usize] += i64::from(self.seen.insert((group, value)));
-    }
-}
-
-impl Accumulator for Pairs {
-    fn empty(&self) -> Box<dyn Accumulator> {
-        Box::new(Self::default())
-    }
-
-    fn grow(&mut self, groups: usize) {
-        self.counts.resize(groups, 0);
-    }
-
-    fn update(&mut self, groups: Groups, lanes: &[Vec<i64>]) -> Result<(), Stop> {
-        groups.for_each(|group, row| self.add(group as u32, lanes[0][row]));
-        Ok(())
-    }
-
-    fn merge(&mut self, other: &dyn Accumulator, to: &[u32]) -> Result<(), Stop> {
-        other.cast::<Self>().seen.iter().for_each(|&(group, value)| self.add(to[group as usize], value));
-        Ok(())
-    }
-
-    fn bytes(&self) -> usize {
-        self.seen.allocation_size() + self.counts.capacity() * 8
     }
 }
