@@ -40,7 +40,7 @@ impl Cube {
     }
 
     /// Checks all that can be checked without the tables.
-    pub fn validate(&self) -> Result<(), ModelError> {
+    pub(crate) fn validate(&self) -> Result<(), ModelError> {
         let mut hierarchies: Vec<&str> = self.single_level_dimensions.iter().map(String::as_str).collect();
         let fault = |keys: &[&str], message| ModelError::new(&[&["cubes", &self.name], keys].concat(), message);
         let Self { name, combine, measures, context, .. } = self.clone();
@@ -175,6 +175,7 @@ impl Hierarchy {
     }
 
     /// The part of the date that each level is. Empty unless this is a date hierarchy.
+    #[doc(hidden)]
     pub fn date_parts(&self) -> Result<Vec<DatePart>, String> {
         let part = |level: &Level| {
             let name = level.from.as_ref().unwrap_or(&level.name);

@@ -81,11 +81,13 @@ pub enum HitPolicy {
 
 impl HitPolicy {
     /// Whether it gives the outputs of one rule.
+    #[doc(hidden)]
     pub fn picks_one(self) -> bool {
         matches!(self, Self::Unique | Self::Any | Self::First | Self::Priority)
     }
 
     /// Whether it gives a list.
+    #[doc(hidden)]
     pub fn lists(self) -> bool {
         matches!(self, Self::All | Self::OutputOrder)
     }

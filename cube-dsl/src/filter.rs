@@ -106,6 +106,7 @@ impl Filter {
     }
 
     /// The filter as SQL, in which `$__1`, `$__2` and so on stand for the values returned beside it.
+    #[doc(hidden)]
     pub fn to_sql(&self) -> (String, Vec<Value>) {
         let mut values = Vec::new();
         (self.0.to_sql(&mut values), values)

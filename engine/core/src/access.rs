@@ -5,7 +5,8 @@ use std::sync::Arc;
 use ashlar_dsl::{Context, Filter, Role, same_name};
 
 use crate::cube::{Condition, CubeModel};
-use crate::expr::{Language, Params};
+use crate::expr::Language;
+use crate::plan::bind_filter;
 use crate::{Error, Result, SetBy, names};
 
 #[derive(Clone, Default)]
@@ -89,8 +90,7 @@ impl Access {
         let mut conditions = Vec::new();
         for grant in &self.grants {
             let filter = grant.filter(name).ok_or_else(|| Error::Query("the role doesn't have it".into()))?;
-            let (text, listed) = filter.to_sql();
-            conditions.extend(Condition::bind_all(&text, holder, language, &Params { named: None, listed: &listed })?);
+            conditions.extend(bind_filter(&filter, holder, language, None)?);
         }
         conditions.retain(|condition| condition.test.expr != datafusion::logical_expr::lit(true));
         Ok(conditions)

@@ -4,6 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use jiff::tz::TimeZone;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
@@ -63,6 +64,12 @@ impl fmt::Display for Timestamp {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}", self.to_jiff())
     }
+}
+
+/// The IANA time zone of this name, or without one UTC.
+pub(crate) fn time_zone(name: Option<&str>) -> Result<TimeZone> {
+    let unknown = |name| Error::Query(format!("`{name}` is no time zone; give one like Europe/Lisbon"));
+    name.map_or(Ok(TimeZone::UTC), |name| TimeZone::get(name).map_err(|_| unknown(name)))
 }
 
 pub(crate) struct Clock {

@@ -43,8 +43,10 @@
 //! ```
 
 mod access;
+mod batch;
 mod builder;
 mod calculated;
+mod canceller;
 mod catalog;
 mod cells;
 mod clock;
@@ -84,6 +86,7 @@ pub use ashlar_dsl::{
 #[doc(hidden)]
 pub use ashlar_kernel::Strategy;
 pub use builder::{EngineBuilder, Progress, Tuning};
+pub use canceller::Canceller;
 pub use cells::Cells;
 pub use clock::Timestamp;
 pub use commit::{Change, Commit};
@@ -94,6 +97,7 @@ pub use description::{
 };
 pub use engine::{Engine, Metrics};
 pub use error::{Error, LocationLimit, Result, RetrievalResultSizeError, SetBy};
+pub use expr::has_too_many_dots;
 pub use remote::{CallFailure, Transport};
 pub use render::Pivot;
 pub use report::{
@@ -101,7 +105,7 @@ pub use report::{
 };
 pub use request::{Answer, value_from_json};
 pub use rules::{Decided, Decider, Flaw, Verdict};
-pub use session::{Canceller, Session};
+pub use session::Session;
 pub use sql::{SqlSignature, SqlTable};
 pub use table::Table;
 pub use {arrow, datafusion};

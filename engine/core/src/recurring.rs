@@ -6,14 +6,15 @@
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
-use ashlar_dsl::{DerivedTable, Filter, LateRows, RecurringAnalytic, Value, WriteMode};
+use ashlar_dsl::{DerivedTable, LateRows, RecurringAnalytic, Value, WriteMode};
 use ashlar_kernel::{Predicate, Zone};
 use indexmap::IndexMap;
 
 use crate::commit::Replaced;
-use crate::cube::{Condition, CubeModel, View};
+use crate::cube::{CubeModel, View};
 use crate::derived::{Cursor, Extent, Fingerprint, Job, Place, Waiting, Window, Work, Write};
 use crate::expr::{Language, Params};
+use crate::plan::bind_filter;
 use crate::sql::Statement;
 use crate::store::{Segment, Stored, TableSchema, TableState};
 use crate::types::MICROS_PER_DAY;
@@ -31,10 +32,9 @@ pub(crate) fn check(
     time_column(analytic, source).map_err(|error| error.in_model(&job.path_to("timestamp")))?;
     if let Some(filter) = &analytic.filter {
         let cube = CubeModel::plain(source, tables, language)?;
-        conditions(filter, &cube, language, &bounds).map_err(|error| error.in_model(&job.path_to("where")))?;
+        bind_filter(filter, &cube, language, Some(&bounds)).map_err(|error| error.in_model(&job.path_to("where")))?;
     }
-    let statement =
-        Statement::plan(&analytic.sql, language, tables, &[], &Params { named: Some(&bounds), listed: &[] });
+    let statement = Statement::plan(&analytic.sql, language, tables, &Params::named(&bounds));
     statement.map_err(|error| error.in_model(&job.path_to("sql")))
 }
 
@@ -78,7 +78,7 @@ pub(crate) fn run(
     }
     if let Some(filter) = &analytic.filter {
         let (cube, snapshot) = (&catalog.plain_cubes[source], work.with([(source, &taken)]));
-        let conditions = conditions(filter, cube, &catalog.language, &bounds)?;
+        let conditions = bind_filter(filter, cube, &catalog.language, Some(&bounds))?;
         taken = work.only(&taken, &View::new(cube, &snapshot, work.budget).matching(&conditions)?)?;
     }
     if let Some(time) = time {
@@ -90,9 +90,8 @@ pub(crate) fn run(
         }
     }
     run.rows_read = taken.rows();
-
-    let params = Params { named: Some(&bounds), listed: &[] };
-    let statement = Statement::plan(&analytic.sql, &catalog.language, &work.snapshot.schemas(), &[], &params)?;
+    let statement =
+        Statement::plan(&analytic.sql, &catalog.language, &work.snapshot.schemas(), &Params::named(&bounds))?;
     let rows = work.run(statement.plan, &work.with([(source, &taken)]), &work.table(job.table).schema.columns)?;
     let replaced = match analytic.write {
         WriteMode::Append => Replaced::Nothing,
@@ -122,16 +121,6 @@ fn moved_times() -> Error {
                    be told from those already taken; change it back until a run leaves none waiting, or rename the \
                    analytic to start afresh";
     Error::Query(refusal.into())
-}
-
-fn conditions(
-    filter: &Filter,
-    cube: &CubeModel,
-    language: &Language,
-    bounds: &IndexMap<String, Value>,
-) -> Result<Vec<Arc<Condition>>> {
-    let (text, listed) = filter.to_sql();
-    Condition::bind_all(&text, cube, language, &Params { named: Some(bounds), listed: &listed })
 }
 
 /// The test for times from `start` up to but not including `end`, and for null if `null`.

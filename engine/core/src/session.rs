@@ -1,14 +1,14 @@
 //! A session: one user's context values, and the queries that they run.
 
 use std::fmt;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 use std::time::Instant;
 
 use ashlar_dsl::{Context, Filter, GetAggregatesQuery};
-use ashlar_kernel::{Budget, Halt, Stop};
-use parking_lot::Mutex;
+use ashlar_kernel::{Budget, Halt};
 
 use crate::access::{Access, Grant};
+use crate::canceller::{CancelOnDrop, Canceller};
 use crate::commit::{Draft, SILENT};
 use crate::cube::{CubeModel, Space, View};
 use crate::engine::Core;
@@ -48,38 +48,6 @@ enum Reads {
 impl fmt::Debug for Session {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Session").field("engine", &self.engine).field("context", &self.context).finish_non_exhaustive()
-    }
-}
-
-/// Stops the queries of one session, from any thread.
-#[derive(Debug, Clone, Default)]
-pub struct Canceller {
-    running: Arc<Mutex<Vec<Weak<Halt>>>>,
-}
-
-impl Canceller {
-    /// Stops the queries that are running now, and says whether there were any.
-    pub fn cancel(&self) -> bool {
-        let running: Vec<_> = self.running.lock().iter().filter_map(Weak::upgrade).collect();
-        running.iter().for_each(|halt| drop(halt.raise(Stop::Cancelled)));
-        !running.is_empty()
-    }
-
-    /// The flag of a new query, which counts as running until this is dropped.
-    fn admit(&self) -> Arc<Halt> {
-        let (halt, mut running) = (Arc::default(), self.running.lock());
-        running.retain(|other| other.strong_count() > 0);
-        running.push(Arc::downgrade(&halt));
-        halt
-    }
-}
-
-/// Cancels a query when the future that waits for it is dropped.
-struct CancelOnDrop(Arc<Halt>);
-
-impl Drop for CancelOnDrop {
-    fn drop(&mut self) {
-        self.0.raise(Stop::Cancelled);
     }
 }
 
@@ -234,7 +202,7 @@ impl Session {
         let mut draft = Draft::new(core, &self.snapshot(), &budget);
         let applied = runtime::with_deep_stack(|| draft.apply(changes).and_then(|()| draft.check()));
         core.counters.note(applied.map_err(|error| limits.blame(error, &budget, core)))?;
-        Ok(self.reading(Reads::Supposed(Arc::new(draft.snapshot))))
+        Ok(Self { reads: Reads::Supposed(Arc::new(draft.snapshot)), ..self.alias() })
     }
 
     fn write(&self, edit: impl FnOnce(&mut Draft) -> Result<()>) -> Result<u64> {
@@ -259,22 +227,13 @@ impl Session {
 
     /// A copy whose queries this session's canceller stops.
     pub(crate) fn alias(&self) -> Self {
-        self.reading(self.reads.clone())
+        let (engine, reads, access) = (self.engine.clone(), self.reads.clone(), self.access.clone());
+        Self { engine, context: self.context, canceller: self.canceller(), reads, access }
     }
 
     fn check_has_tables(&self, asked: &str) -> Result<()> {
         let refusal = || Error::Query(format!("a query node has no tables, so it can't {asked}"));
         if self.core().cluster.is_some() { Err(refusal()) } else { Ok(()) }
-    }
-
-    fn reading(&self, reads: Reads) -> Self {
-        Self {
-            engine: self.engine.clone(),
-            context: self.context,
-            canceller: self.canceller(),
-            reads,
-            access: self.access.clone(),
-        }
     }
 
     pub(crate) fn core(&self) -> &Core {

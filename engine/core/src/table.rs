@@ -4,8 +4,15 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use ashlar_dsl::{ColumnType, TableDefinition};
+use arrow::datatypes::DataType;
+use ashlar_dsl::{ColumnType, TableDefinition, same_name};
 use datafusion::catalog::TableProvider;
+
+use crate::expr::Language;
+use crate::source::Layout;
+use crate::store::TableSchema;
+use crate::types::{column_type, type_name};
+use crate::{Error, Result};
 
 /// A table: where its rows come from, and how to read them. Each step matches a key of the model file.
 #[derive(Debug, Clone)]
@@ -122,6 +129,24 @@ impl Table {
     /// Names the text encoding, such as `windows-1252`.
     pub fn with_encoding(self, encoding: impl Into<String>) -> Self {
         self.edit(|table| table.encoding = Some(encoding.into()))
+    }
+
+    /// Adds columns, each with the type that its Arrow type is a form of.
+    pub(crate) fn with_columns<'a>(mut self, columns: impl IntoIterator<Item = (&'a str, DataType)>) -> Result<Self> {
+        for (column, data_type) in columns {
+            if self.definition.types.keys().any(|other| same_name(other, column)) {
+                return Err(Error::Query(format!("two columns are called `{column}`; rename one with `as`")));
+            }
+            let unfit = || Error::Query(format!("`{column}` is a {}, which no column can hold", type_name(&data_type)));
+            self = self.with_type(column, column_type(&data_type).ok_or_else(unfit)?);
+        }
+        Ok(self)
+    }
+
+    /// Binds a table that the engine makes for itself, and that has only the columns whose types are given.
+    pub(crate) fn into_schema(self, language: &Language) -> Result<Arc<TableSchema>> {
+        let layout = Layout::declared(&self.definition);
+        TableSchema::bind(self.definition, layout, language).map(Arc::new)
     }
 
     fn edit(mut self, change: impl FnOnce(&mut TableDefinition)) -> Self {

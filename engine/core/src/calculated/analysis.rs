@@ -8,14 +8,13 @@ use std::sync::Arc;
 
 use ashlar_dsl::same_name;
 use datafusion::common::Column;
-use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::logical_expr::utils::split_conjunction;
 use datafusion::logical_expr::{
     Aggregate, BinaryExpr, Distinct, Expr, Join, JoinType, LogicalPlan, Operator, Sort, TableScan,
 };
 
 use super::Grouping;
-use crate::expr::Language;
+use crate::expr::{Language, each_step};
 use crate::sql::{Relation, Source, Statement};
 use crate::store::TableSchema;
 
@@ -42,7 +41,7 @@ impl Flow {
             return Err(format!("`{function}()`"));
         }
         let mut has_subquery = false;
-        each_node(&statement.plan, |node| has_subquery |= matches!(node, LogicalPlan::Subquery(_)));
+        each_step(&statement.plan, |node| has_subquery |= matches!(node, LogicalPlan::Subquery(_)));
         if has_subquery {
             return Err("a subquery in an expression".into());
         }
@@ -140,7 +139,7 @@ impl Walk<'_> {
 /// The columns that a join or a filter sets equal to others. A join's condition may be written in either.
 fn equated_columns(plan: &LogicalPlan) -> Vec<Column> {
     let mut columns = Vec::new();
-    each_node(plan, |node| {
+    each_step(plan, |node| {
         if matches!(node, LogicalPlan::Join(_) | LogicalPlan::Filter(_)) {
             for term in node.expressions().iter().flat_map(split_conjunction) {
                 let Expr::BinaryExpr(BinaryExpr { left, op: Operator::Eq, right }) = term else { continue };
@@ -166,15 +165,6 @@ pub(super) fn table_of(scan: &TableScan) -> Option<usize> {
 
 pub(super) fn tables_in(plan: &LogicalPlan) -> Tables {
     let mut tables = Tables::new();
-    each_node(plan, |node| tables.extend(if let LogicalPlan::TableScan(scan) = node { table_of(scan) } else { None }));
+    each_step(plan, |node| tables.extend(if let LogicalPlan::TableScan(scan) = node { table_of(scan) } else { None }));
     tables
-}
-
-/// Visits the nodes of a plan and of its subqueries.
-pub(super) fn each_node(plan: &LogicalPlan, mut visit: impl FnMut(&LogicalPlan)) {
-    let visited = plan.apply_with_subqueries(|node| {
-        visit(node);
-        Ok(TreeNodeRecursion::Continue)
-    });
-    visited.expect("no visit fails");
 }

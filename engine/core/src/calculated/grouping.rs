@@ -16,11 +16,11 @@ use super::analysis::Tables;
 use super::news::Side;
 use super::states::{States, stored_type};
 use super::touched::{Trace, is_among};
-use crate::Result;
 use crate::derived::Work;
 use crate::expr::Language;
 use crate::store::{Snapshot, TableState, Tuples, is_about_rows, unpaired};
 use crate::types::{column_type, type_name};
+use crate::{Result, batch};
 
 pub(crate) struct Grouping {
     /// As the statement has it.
@@ -88,9 +88,9 @@ impl Grouping {
     /// The groups that some states stand for, as the statement's own grouping would give them.
     pub(super) fn finish(&self, states: &RecordBatch) -> Result<RecordBatch> {
         let (keys, columns) = states.columns().split_at(self.keys);
-        Work::typed(
+        batch::typed(
             self.node.schema().inner(),
-            [keys.to_vec(), self.states.finish(columns)].concat(),
+            &[keys.to_vec(), self.states.finish(columns)].concat(),
             states.num_rows(),
         )
     }
@@ -170,7 +170,7 @@ impl Grouping {
         let aligned = old.columns()[self.keys..].iter().map(|column| take(column, &places, None));
         let (keys, states) = fresh.columns().split_at(self.keys);
         let merged = self.states.merge(&aligned.collect::<Result<Vec<_>, _>>()?, states)?;
-        Work::typed(&self.schema, [keys.to_vec(), merged].concat(), fresh.num_rows())
+        batch::typed(&self.schema, &[keys.to_vec(), merged].concat(), fresh.num_rows())
     }
 
     fn rows_in(&self, groups: &RecordBatch) -> u64 {

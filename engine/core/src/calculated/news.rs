@@ -9,7 +9,6 @@ use ashlar_kernel::Zone;
 
 use super::analysis::Tables;
 use crate::Result;
-use crate::commit::Removal;
 use crate::derived::{Cursor, Extent, Place, Work};
 use crate::store::{Segment, Snapshot, Stored, TableState, Tuples};
 
@@ -47,9 +46,8 @@ impl News {
             next_id => work.only(source, &source.select(budget, |segment| Ok(segment.ids_from(next_id)))?)?,
         };
         let kept_rows = source.rows() - added.rows();
-        let entries = |first, only| log.entries(&work.snapshot, first, &seen, only, budget);
-        let (logged, purged) =
-            (entries(seen.log_seen, None)?, entries(seen.log_seen, Some(Removal::Purge))?.len() as u64);
+        let entries = |first, only_purged| log.entries(&work.snapshot, first, &seen, only_purged, budget);
+        let (logged, purged) = (entries(seen.log_seen, false)?, entries(seen.log_seen, true)?.len() as u64);
         let is_logged = kept_rows + logged.len() as u64 == seen.extent.rows;
         let (mut is_modified, is_purged) = (kept_rows + purged < seen.extent.rows, purged > 0);
         let mut removed = is_logged.then_some(logged);
@@ -59,7 +57,7 @@ impl News {
             (is_modified, removed) = (false, (!is_purged).then(Vec::new));
             if !source.schema.key.is_empty() {
                 now.log_needed = seen.log_needed;
-                let read = if added.rows() > 0 { entries(seen.log_needed, None)? } else { Vec::new() };
+                let read = if added.rows() > 0 { entries(seen.log_needed, false)? } else { Vec::new() };
                 match logged_rows(table, &read, work)? {
                     Some(read) => added = without_keys_of(added, &read, work)?,
                     None => removed = None,
@@ -122,7 +120,7 @@ fn without_keys_of(rows: Arc<TableState>, others: &TableState, work: &Work) -> R
         return Ok(rows);
     }
     let keys = |table: &TableState| {
-        let all = table.select(work.budget, |_| Ok(ashlar_kernel::Predicate::ALWAYS))?;
+        let all = work.all_rows(table)?;
         let columns = table.schema.key.iter().map(|&column| table.take(column, &all)).collect::<Result<Vec<_>>>()?;
         Result::<_>::Ok((Tuples::of(&columns, all.len())?, all))
     };

@@ -1,20 +1,19 @@
 //! Applies the changes of a commit to a draft, as rows added and rows removed.
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::{Field, Schema};
 use ashlar_dsl::{Filter, column};
 use ashlar_kernel::rank_tuples;
 
 use super::change::{Action, NewRows};
 use super::{Change, Clash, Draft, Removal};
-use crate::cube::{Attribute, Condition, Prefer, RowScope, View};
+use crate::cube::{Attribute, Prefer, RowScope, View};
 use crate::expr::{self, Params, Scalar};
+use crate::plan::bind_filter;
 use crate::store::values::{pick, ranks};
 use crate::store::{Stored, TableSchema, naming_bad_row};
-use crate::{Error, Result, names, source};
+use crate::{Error, Result, batch, names, source};
 
 impl Draft<'_> {
     /// Applies `changes` in order.
@@ -94,13 +93,8 @@ impl Draft<'_> {
 
     /// The part and the place of each live row that passes `filter`.
     fn matching(&self, table: usize, filter: &Filter, params: &Params) -> Result<Vec<(u32, u32)>> {
-        let (cube, (text, listed)) = (&self.snapshot.catalog.plain_cubes[table], filter.to_sql());
-        let conditions = Condition::bind_all(
-            &text,
-            cube,
-            &self.snapshot.catalog.language,
-            &Params { named: params.named, listed: &listed },
-        )?;
+        let cube = &self.snapshot.catalog.plain_cubes[table];
+        let conditions = bind_filter(filter, cube, &self.snapshot.catalog.language, params.named)?;
         View::new(cube, &self.snapshot, self.budget).matching(&conditions)
     }
 
@@ -138,13 +132,8 @@ impl Draft<'_> {
         };
         let (arrays, wanted) =
             (assignments.iter().map(evaluate).collect::<Result<Vec<_>>>()?, &state.schema.layout.schema);
-        let fields = wanted
-            .fields()
-            .iter()
-            .zip(&arrays)
-            .map(|(field, it)| Field::new(field.name(), it.data_type().clone(), true));
-        let batch = RecordBatch::try_new(Arc::new(Schema::new(fields.collect::<Vec<_>>())), arrays)?;
-        source::conform(&batch, wanted, &name)
+        let updated = batch::named(wanted.fields().iter().map(|field| field.name()), &arrays, places.len())?;
+        source::conform(&updated, wanted, &name)
     }
 }
 

@@ -3,16 +3,14 @@
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
-use ashlar_dsl::{DerivedTable, ModelError, TableDefinition, same_name};
+use ashlar_dsl::{DerivedTable, ModelError, same_name};
 
 use super::{Job, Jobs, Log, Schedule, journal};
 use crate::calculated::Calculation;
 use crate::expr::Language;
-use crate::source::Layout;
 use crate::sql::{self, Statement};
 use crate::store::TableSchema;
-use crate::types::{column_type, type_name};
-use crate::{Derivation, Error, Result, names, recurring};
+use crate::{Derivation, Error, Result, Table, names, recurring};
 
 type Schemas = Vec<Arc<TableSchema>>;
 
@@ -117,32 +115,15 @@ fn output(
 ) -> Result<Arc<TableSchema>> {
     let types = statement.plan.schema().fields().iter().map(|field| field.data_type().clone());
     let columns = statement.names.iter().map(String::as_str).zip(types);
-    let mut definition = declared(job.name(), columns).map_err(|error| error.in_model(&job.path_to("sql")))?;
-    (definition.key, definition.time) = (job.key().into(), time);
-    schema(definition, language).map_err(|error| match error {
-        Error::Model(fault) => {
-            ModelError::new(&job.path_to(fault.keys.get(2).map_or("sql", String::as_str)), fault.message).into()
-        }
-        other => other,
-    })
-}
-
-fn declared<'a>(name: &str, columns: impl IntoIterator<Item = (&'a str, DataType)>) -> Result<TableDefinition> {
-    let mut definition = TableDefinition::default();
-    definition.name = name.into();
-    for (column, data_type) in columns {
-        if definition.types.keys().any(|other| same_name(other, column)) {
-            return Err(Error::Query(format!("two columns are called `{column}`; rename one with `as`")));
-        }
-        let unfit = || Error::Query(format!("`{column}` is a {}, which no column can hold", type_name(&data_type)));
-        definition.types.insert(column.into(), column_type(&data_type).ok_or_else(unfit)?);
-    }
-    Ok(definition)
-}
-
-fn schema(definition: TableDefinition, language: &Language) -> Result<Arc<TableSchema>> {
-    let layout = Layout::declared(&definition);
-    TableSchema::bind(definition, layout, language).map(Arc::new)
+    let table = Table::new(job.name()).with_columns(columns).map_err(|error| error.in_model(&job.path_to("sql")))?;
+    time.into_iter().fold(table.with_key(job.key()), Table::with_time).into_schema(language).map_err(
+        |error| match error {
+            Error::Model(fault) => {
+                ModelError::new(&job.path_to(fault.keys.get(2).map_or("sql", String::as_str)), fault.message).into()
+            }
+            other => other,
+        },
+    )
 }
 
 /// The internal tables so far.
@@ -167,8 +148,8 @@ impl Internal<'_> {
         if self.names.iter().any(|other| same_name(other, &name)) {
             return Err(ModelError::new(&["tables", &name], "the engine needs this name for itself").into());
         }
-        let definition = declared(&name, columns).map_err(|error| error.in_model(&["tables", owner]))?;
-        self.schemas.push(schema(definition, self.language)?);
+        let table = Table::new(name).with_columns(columns).map_err(|error| error.in_model(&["tables", owner]))?;
+        self.schemas.push(table.into_schema(self.language)?);
         Ok(self.first + self.schemas.len() - 1)
     }
 }

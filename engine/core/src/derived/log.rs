@@ -56,22 +56,21 @@ impl Log {
         draft.write(self.table, Replaced::Nothing, entries)
     }
 
-    /// The entries from the id `first` on, of rows that were there at `place`. With `only`, those removed in that way.
+    /// The entries from the id `first` on, of rows that were there at `place`. With `only_purged`, just those.
     pub fn entries(
         &self,
         snapshot: &Snapshot,
         first: u64,
         place: &Place,
-        only: Option<Removal>,
+        only_purged: bool,
         budget: &Budget,
     ) -> Result<Vec<(u32, u32)>> {
-        let purged = only.map_or(0..2, |removal| if removal == Removal::Purge { 1..2 } else { 0..1 });
         snapshot.table(self.table).select(budget, |segment| {
             let [.., id, is_purged] = &segment.columns[..] else { unreachable!("a log has its own columns") };
             Ok(Predicate::All(vec![
                 segment.ids_from(first),
                 id.within(Zone::from(0..place.extent.next_id as usize), false),
-                is_purged.within(Zone::from(purged.clone()), false),
+                is_purged.within(Zone::from(usize::from(only_purged)..2), false),
             ]))
         })
     }

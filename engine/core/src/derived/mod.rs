@@ -25,7 +25,7 @@ use self::log::Log;
 pub use self::record::{Reason, RunFailure, RunMode, RunRecord, Window};
 pub(crate) use self::schedule::Schedule;
 pub use self::scheduler::{Scheduler, SourceFiles};
-pub(crate) use self::work::{Work, Write, row_total};
+pub(crate) use self::work::{Work, Write};
 use crate::calculated::Calculation;
 use crate::store::Stamp;
 use crate::{Derivation, Result, Timestamp, names};

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Timestamp};
+use crate::Timestamp;
 
 /// One run of a calculated table or of a recurring analytic.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -74,7 +74,7 @@ pub enum Reason {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct RunFailure {
-    /// Its [kind](Error::kind).
+    /// Its [kind](crate::Error::kind).
     pub kind: String,
     /// What it said.
     pub message: String,
@@ -84,12 +84,6 @@ impl RunRecord {
     pub(super) fn new(name: &str, started: Timestamp, window: Option<Window>) -> Self {
         let (name, reasons) = (name.into(), Vec::new());
         Self { name, started, window, mode: None, reasons, rows_read: 0, late_rows: 0, error: None }
-    }
-}
-
-impl From<&Error> for RunFailure {
-    fn from(error: &Error) -> Self {
-        Self { kind: error.kind().into(), message: error.to_string() }
     }
 }
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use ashlar_dsl::DerivedTable;
 use ashlar_kernel::{Budget, Halt};
 
-use super::{Cursor, Job, Planned, RunRecord, Window, Work, Write};
+use super::{Cursor, Job, Planned, RunFailure, RunRecord, Window, Work, Write};
 use crate::calculated::{self, Calculation};
 use crate::commit::{Draft, SILENT};
 use crate::engine::Core;
@@ -113,7 +113,7 @@ impl<'a> Runner<'a> {
         let outcome =
             self.core.counters.note(outcome.map_err(|error| Limits::default().blame(error, budget, self.core)));
         if let Err(error) = &outcome {
-            run.error = Some(error.into());
+            run.error = Some(RunFailure { kind: error.kind().into(), message: error.to_string() });
             let budget = self.core.unlimited();
             let record = |draft: &mut Draft| job.record(draft, &run, &job.cursor(&draft.snapshot, &budget)?);
             if let Err(error) = self.core.commit(&budget, SILENT, record) {

@@ -31,8 +31,7 @@ impl Schedule {
         if cron.find_next_occurrence(&DateTime::constant(1970, 1, 1, 0, 0, 0, 0), true).is_err() {
             return Err(fault("cron", format!("no time matches `{pattern}`")));
         }
-        let unknown = |name| fault("time_zone", format!("`{name}` is no time zone; give one like Europe/Lisbon"));
-        let zone = zone.map_or(Ok(TimeZone::UTC), |name| TimeZone::get(name).map_err(|_| unknown(name)))?;
+        let zone = crate::clock::time_zone(zone).map_err(|unknown| fault("time_zone", unknown.to_string()))?;
         Ok(Some(Self::Cron(Box::new(cron), zone)))
     }
 

@@ -2,17 +2,16 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, new_null_array};
-use arrow::datatypes::{DataType, SchemaRef};
-use ashlar_kernel::{Budget, Reservation};
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use ashlar_kernel::{Budget, Predicate, Reservation};
 use datafusion::logical_expr::LogicalPlan;
 use parking_lot::Mutex;
 
 use crate::commit::Replaced;
 use crate::engine::Core;
-use crate::expr::exact_cast;
 use crate::store::{Snapshot, TableState};
-use crate::{Result, sql};
+use crate::{Result, batch, sql};
 
 pub(crate) struct Work<'a> {
     pub core: &'a Core,
@@ -42,6 +41,11 @@ impl<'a> Work<'a> {
         Ok(self.held.lock().grow(bytes)?)
     }
 
+    /// The part and the place of every live row.
+    pub fn all_rows(&self, table: &TableState) -> Result<Vec<(u32, u32)>> {
+        table.select(self.budget, |_| Ok(Predicate::ALWAYS))
+    }
+
     /// A state with only `rows` of `table`, which are live and in order.
     pub fn only(&self, table: &TableState, rows: &[(u32, u32)]) -> Result<Arc<TableState>> {
         table.only(rows, self.budget, |bytes| self.hold(bytes)).map(Arc::new)
@@ -57,23 +61,7 @@ impl<'a> Work<'a> {
     /// The result of `plan` over `snapshot`, in the columns of `schema`.
     pub fn run(&self, plan: LogicalPlan, snapshot: &Arc<Snapshot>, schema: &SchemaRef) -> Result<Vec<RecordBatch>> {
         let batches = sql::run(plan, self.core, snapshot, self.budget)?;
-        // Batches are often slices of one array, which each of them would report whole.
-        let bytes = |column: &ArrayRef| column.to_data().get_slice_memory_size().unwrap_or(0);
-        self.hold(batches.iter().flat_map(RecordBatch::columns).map(bytes).sum())?;
-        batches.iter().map(|batch| Self::typed(schema, batch.columns().to_vec(), batch.num_rows())).collect()
+        self.hold(batch::bytes(&batches))?;
+        batches.iter().map(|rows| batch::retyped(rows, schema)).collect()
     }
-
-    /// A batch of `columns`, cast to the types of `schema`.
-    pub fn typed(schema: &SchemaRef, columns: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {
-        let columns = columns.into_iter().zip(schema.fields()).map(|(values, field)| match field.data_type() {
-            DataType::Null => Ok(new_null_array(&DataType::Null, rows)),
-            wanted => exact_cast(values, wanted),
-        });
-        let options = RecordBatchOptions::new().with_row_count(Some(rows));
-        Ok(RecordBatch::try_new_with_options(schema.clone(), columns.collect::<Result<_>>()?, &options)?)
-    }
-}
-
-pub(crate) fn row_total(batches: &[RecordBatch]) -> usize {
-    batches.iter().map(RecordBatch::num_rows).sum()
 }

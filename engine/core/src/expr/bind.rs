@@ -35,8 +35,12 @@ pub(crate) struct Params<'a> {
     pub listed: &'a [Value],
 }
 
-impl Params<'_> {
+impl<'a> Params<'a> {
     pub const NONE: Params<'static> = Params { named: None, listed: &[] };
+
+    pub fn named(values: &'a IndexMap<String, Value>) -> Self {
+        Self { named: Some(values), listed: &[] }
+    }
 
     /// Whether `error` is for a param that has no value.
     pub fn is_missing(error: &Error) -> bool {

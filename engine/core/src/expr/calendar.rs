@@ -44,8 +44,7 @@ impl Calendar {
         if !matches!(data_type, DataType::Date32 | DataType::Timestamp(..)) {
             return Err(Error::Query(format!("it must be a date or a timestamp, not {}", type_name(data_type))));
         }
-        let unknown = |name| Error::Query(format!("`{name}` is no time zone; give one like Europe/Lisbon"));
-        let zone = zone_name.map_or(Ok(TimeZone::UTC), |name| TimeZone::get(name).map_err(|_| unknown(name)))?;
+        let zone = crate::clock::time_zone(zone_name)?;
         Ok(Self { parts, data_type: data_type.clone(), zone_name: zone_name.unwrap_or("UTC").into(), zone })
     }
 
@@ -109,9 +108,8 @@ impl Calendar {
         if self.is_of_days() {
             return from_micros(date.checked_mul(MICROS_PER_DAY)?);
         }
-        let nearest =
-            Timestamp::from_microsecond(date).unwrap_or(if date < 0 { Timestamp::MIN } else { Timestamp::MAX });
-        from_micros(date.checked_add(i64::from(self.zone.to_offset(nearest).seconds()) * 1_000_000)?)
+        let offset = self.zone.to_offset(crate::Timestamp(date).to_jiff());
+        from_micros(date.checked_add(i64::from(offset.seconds()) * 1_000_000)?)
     }
 
     /// The inverse.

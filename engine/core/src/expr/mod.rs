@@ -29,10 +29,11 @@ pub(crate) use datafusion::sql::sqlparser::ast;
 pub(crate) use dialect::Dialect;
 pub(crate) use growth::widest_constant;
 pub(crate) use language::Language;
+pub use parse::has_too_many_dots;
 pub(crate) use parse::{conjuncts, parse, parse_named, parse_statement};
 pub(crate) use plan::{
-    MAX_GROUPINGS, MAX_SUBTOTAL_COLUMNS, changing_function_in, constant, grouping_sets, too_many_groupings, type_plan,
-    variable,
+    MAX_GROUPINGS, MAX_SUBTOTAL_COLUMNS, changing_function_in, constant, each_expression, each_step, grouping_sets,
+    too_many_groupings, type_plan, variable,
 };
 pub(crate) use portable::Portable;
 pub(crate) use scalar::{Scalar, exact_cast, guarded};

@@ -73,7 +73,7 @@ fn tokenize(text: &str) -> Result<Vec<TokenWithSpan>> {
     }
     let tokens =
         Tokenizer::new(&GenericDialect, text).tokenize_with_location().map_err(|it| refusal(text, it.into()))?;
-    if has_too_many_dots(&tokens) {
+    if has_too_many_dots(tokens.iter().map(|it| &it.token)) {
         return Err(Error::Query(format!(
             "a name may have at most {MAX_DOTS} dots, and `INTERVAL` may nest no deeper"
         )));
@@ -130,10 +130,13 @@ fn opens_too_much(tokens: &[TokenWithSpan]) -> bool {
     })
 }
 
+/// Whether a syntax error among `tokens` could take the parser exponential time. The server's catalog asks too.
+///
 /// The dots of a name count with those of any name that it is an argument or a subscript of.
-fn has_too_many_dots(tokens: &[TokenWithSpan]) -> bool {
+#[doc(hidden)]
+pub fn has_too_many_dots<'a>(tokens: impl IntoIterator<Item = &'a Token>) -> bool {
     let (mut dots, mut outer, mut follows_dot) = (0, Vec::new(), false);
-    tokens.iter().filter(|it| !matches!(it.token, Token::Whitespace(_))).any(|TokenWithSpan { token, .. }| {
+    tokens.into_iter().filter(|token| !matches!(token, Token::Whitespace(_))).any(|token| {
         let is_dot = *token == Token::Period || matches!(token, Token::Word(it) if it.keyword == Keyword::INTERVAL);
         match token {
             _ if is_dot => dots += 1,

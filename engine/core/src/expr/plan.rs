@@ -49,13 +49,26 @@ pub(crate) fn variable<'a>(name: &[String], literals: &'a [ScalarValue]) -> Opti
 /// The name of a function in a plan whose value depends on more than its arguments.
 pub(crate) fn changing_function_in(plan: &LogicalPlan) -> Option<String> {
     let mut found = None;
-    let _ = plan.apply_with_subqueries(|step| {
-        step.apply_expressions(|expr| {
-            found = changing_function(expr);
-            Ok(if found.is_some() { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
-        })
-    });
+    each_expression(plan, |expr| found = found.take().or_else(|| changing_function(expr)));
     found
+}
+
+/// Visits the steps of a plan and of its subqueries.
+pub(crate) fn each_step(plan: &LogicalPlan, mut visit: impl FnMut(&LogicalPlan)) {
+    let _ = plan.apply_with_subqueries(|step| {
+        visit(step);
+        Ok(TreeNodeRecursion::Continue)
+    });
+}
+
+/// Visits the whole expressions of those steps.
+pub(crate) fn each_expression(plan: &LogicalPlan, mut visit: impl FnMut(&Expr)) {
+    each_step(plan, |step| {
+        let _ = step.apply_expressions(|expr| {
+            visit(expr);
+            Ok(TreeNodeRecursion::Continue)
+        });
+    });
 }
 
 /// The sets that `GROUP BY` stands for.

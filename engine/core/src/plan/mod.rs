@@ -19,7 +19,7 @@ use datafusion::common::ScalarValue;
 pub(crate) use derive::month_under_quarter;
 use hashbrown::HashMap;
 pub(crate) use measure::{Measure, Origin, Term};
-pub(crate) use query::{BoundQuery, Grouping};
+pub(crate) use query::{BoundQuery, Grouping, bind_filter};
 pub(crate) use sql::{Asked, SqlGrouping, measure_type};
 
 use crate::RetrievalKind;

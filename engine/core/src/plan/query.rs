@@ -3,14 +3,15 @@
 use std::sync::Arc;
 
 use arrow::array::Array;
-use ashlar_dsl::{GetAggregatesQuery, same_name};
+use ashlar_dsl::{Filter, GetAggregatesQuery, Value, same_name};
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::lit;
+use indexmap::IndexMap;
 
 use super::measure::MeasureScope;
 use super::{Measure, Shown};
 use crate::cube::{Attribute, Condition, CubeModel, Prefer, View};
-use crate::expr::{self, MAX_GROUPINGS, MAX_SUBTOTAL_COLUMNS, Params, ast};
+use crate::expr::{self, Language, MAX_GROUPINGS, MAX_SUBTOTAL_COLUMNS, Params, ast};
 use crate::names::{excerpt, find, unquoted};
 use crate::{Error, Result};
 
@@ -96,6 +97,17 @@ impl BoundQuery {
     pub fn frame_of(&self, place: usize, rows: Shown) -> usize {
         if self.sliced.get(place) == Some(&true) { rows.sliced_frame } else { rows.frame }
     }
+}
+
+/// The conditions of a filter that stands alone, with the values of its `$name`s.
+pub(crate) fn bind_filter(
+    filter: &Filter,
+    cube: &CubeModel,
+    language: &Language,
+    named: Option<&IndexMap<String, Value>>,
+) -> Result<Vec<Arc<Condition>>> {
+    let (text, listed) = filter.to_sql();
+    Condition::bind_all(&text, cube, language, &Params { named, listed: &listed })
 }
 
 /// The deepest level that `by` names in each hierarchy, in order of first mention.

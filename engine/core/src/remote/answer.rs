@@ -46,7 +46,7 @@ struct Call<'a> {
 
 fn answer(session: &Session, bytes: &[u8], halt: &Halt) -> Answer {
     let (start, core) = (Instant::now(), session.core());
-    let (request, given): (Request<Topic<Ask>>, _) = message::read(bytes)?;
+    let (request, given): (Request<Topic>, _) = message::read(bytes)?;
     let failed = |message: &str| Refusal::Other { kind: "node".into(), message: message.into() };
     if request.release != RELEASE {
         return Err(failed(&format!("it runs Ashlar {RELEASE}, and the query node another release")));

@@ -120,7 +120,7 @@ fn learn(transport: &Arc<dyn Transport>, combined: &[Cube], functions: &Language
             }
         }
         for decision in &model.decisions {
-            match decisions.iter().find(|(other, _)| other.is_called(&decision.name)) {
+            match decisions.iter().find(|(other, _)| same_name(&other.name, &decision.name)) {
                 Some(&(first, other)) if first.fingerprint != decision.fingerprint => {
                     let message = format!("the nodes {} and {} have different rules", urls[other], urls[node]);
                     return Err(ModelError::new(&["decisions", &decision.name], message).into());

@@ -99,7 +99,7 @@ impl Link {
     fn call<T: DeserializeOwned>(
         &self,
         nodes: &[usize],
-        (topic, arrays): (&Topic<Ask>, &Arrays),
+        (topic, arrays): (&Topic, &Arrays),
         locations: [Option<u64>; 2],
         budget: &Budget,
     ) -> Result<Result<Answers<T>, Overrun>> {

@@ -2,19 +2,18 @@
 
 use std::sync::Arc;
 
-use ashlar_dsl::{ColumnType, Cube, DecisionTable, ModelError, TableDefinition, Value, same_name};
+use ashlar_dsl::{ColumnType, Cube, DecisionTable, ModelError, Value};
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::Result;
 use crate::catalog::Catalog;
 use crate::cube::CubeModel;
 use crate::expr::Language;
 use crate::rules::Sheet;
-use crate::source::Layout;
 use crate::store::TableSchema;
 use crate::types::{column_type, scalar};
+use crate::{Result, Table};
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Published {
@@ -90,10 +89,8 @@ impl PublishedCube {
     /// Its tables, which have no rows here.
     pub fn tables(&self, language: &Language) -> Result<Vec<Arc<TableSchema>>> {
         let bind = |(name, columns): (&String, &Columns)| {
-            let mut table = TableDefinition::default();
-            (table.name, table.types, table.key) = (name.clone(), columns.types.clone(), columns.key.clone());
-            let layout = Layout::declared(&table);
-            TableSchema::bind(table, layout, language).map(Arc::new)
+            let typed = |table: Table, (column, own): (&String, &ColumnType)| table.with_type(column, *own);
+            columns.types.iter().fold(Table::new(name), typed).with_key(&columns.key).into_schema(language)
         };
         self.tables.iter().map(bind).collect()
     }
@@ -123,10 +120,6 @@ impl PublishedCube {
 }
 
 impl PublishedDecision {
-    pub fn is_called(&self, name: &str) -> bool {
-        same_name(&self.name, name)
-    }
-
     pub fn rules(&self) -> (DecisionTable, Arc<Sheet>) {
         let mut definition = self.definition.clone();
         definition.name = self.name.clone();

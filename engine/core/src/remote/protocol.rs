@@ -34,7 +34,7 @@ pub(super) struct Reply<T> {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) enum Topic<A> {
+pub(super) enum Topic {
     Model,
     Cube {
         name: String,
@@ -42,7 +42,7 @@ pub(super) enum Topic<A> {
         table: Option<usize>,
         /// A role's conditions.
         restriction: Option<Vec<Portable<Attribute>>>,
-        ask: A,
+        ask: Ask,
     },
 }
 

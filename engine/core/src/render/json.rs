@@ -174,7 +174,7 @@ fn retrieval(retrieval: &PlannedRetrieval) -> Json {
 
 impl Description {
     /// The description as one line of JSON, as a `describe` request is answered.
-    pub fn to_json(&self) -> String {
+    pub(crate) fn to_json(&self) -> String {
         let decisions = list(&self.decisions, decision);
         json!({ "tables": list(&self.tables, table), "cubes": list(&self.cubes, cube), "decisions": decisions })
             .to_string()

@@ -31,7 +31,7 @@ impl fmt::Display for RunRecord {
 
 impl RunRecord {
     /// The run as one line of JSON, as the `refresh`, `run_due` and `history` requests list it.
-    pub fn to_json(&self) -> String {
+    pub(crate) fn to_json(&self) -> String {
         let mut run = json!({ "name": self.name, "started": self.started.to_string() });
         if let Some(window) = self.window {
             run["window_start"] = window.start.map(|start| start.to_string()).into();

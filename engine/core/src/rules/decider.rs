@@ -7,7 +7,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch};
 use arrow::buffer::OffsetBuffer;
 use arrow::compute::concat_batches;
-use arrow::datatypes::{Field, Schema};
+use arrow::datatypes::Field;
 use ashlar_dsl::{ColumnType, HitPolicy, Value, same_name};
 use ashlar_kernel::{Pool, to_ordered};
 use serde_json::value::RawValue;
@@ -17,7 +17,7 @@ use super::policy::Answers;
 use super::{Coded, Decision, Flaw, Rows};
 use crate::store::values::Atom;
 use crate::types::{scalar, value_at};
-use crate::{Cells, Error, Result, names, source};
+use crate::{Cells, Error, Result, batch, names, source};
 
 /// What a thread takes at a time: enough to hide the cost of a task, and few enough to stay in the cache.
 const TASK_ROWS: usize = 16_384;
@@ -95,12 +95,13 @@ impl Decider {
         let numbers = Arc::new(matching.iter().flatten().map(|&number| number as i64).collect::<Int64Array>());
         let numbers = listed(numbers, Some(OffsetBuffer::from_lengths(matching.iter().map(Vec::len))));
 
-        let mut columns: Vec<_> = named_columns(&rows).collect();
+        let (mut names, mut columns): (Vec<_>, Vec<_>) = named_columns(&rows).unzip();
         for (name, values) in named_columns(&decided).chain([("rules".into(), numbers)]) {
-            let is_taken = columns.iter().any(|(other, _)| same_name(other, &name));
-            columns.push((if is_taken { format!("{}.{name}", self.decision.name()) } else { name }, values));
+            let is_taken = names.iter().any(|other| same_name(other, &name));
+            names.push(if is_taken { format!("{}.{name}", self.decision.name()) } else { name });
+            columns.push(values);
         }
-        Ok(Cells::of_rows(batch_of(columns)?, self.version))
+        Ok(Cells::of_rows(batch::named(names, &columns, rows.num_rows())?, self.version))
     }
 
     /// The rules that can never fire, and those that overlap against the hit policy, as far as their cells are plain.
@@ -144,10 +145,9 @@ impl Decider {
     fn outputs(&self, rows: &Rows) -> Result<(RecordBatch, u64)> {
         let outputs = &self.decision.outputs;
         let Answers { columns, lists, tests } = self.decision.answer(rows, 0..outputs.len())?;
-        let column = |(values, output): (Coded, &Arc<Field>)| {
-            Ok((output.name().clone(), listed(values.into_array()?, lists.clone())))
-        };
-        Ok((batch_of(columns.into_iter().zip(outputs).map(column).collect::<Result<_>>()?)?, tests))
+        let columns = columns.into_iter().map(|values| Ok(listed(values.into_array()?, lists.clone())));
+        let names = outputs.iter().map(|output| output.name());
+        Ok((batch::named(names, &columns.collect::<Result<Vec<_>>>()?, rows.len())?, tests))
     }
 
     fn numbers(&self, rows: &Rows) -> Result<Vec<Vec<usize>>> {
@@ -191,11 +191,6 @@ fn atom(value: &Value, input: ColumnType) -> Option<Atom<'_>> {
 
 fn named_columns(batch: &RecordBatch) -> impl Iterator<Item = (String, ArrayRef)> {
     batch.schema_ref().fields().iter().map(|field| field.name().clone()).zip(batch.columns().iter().cloned())
-}
-
-fn batch_of(columns: Vec<(String, ArrayRef)>) -> Result<RecordBatch> {
-    let fields: Vec<_> = columns.iter().map(|(name, it)| Field::new(name, it.data_type().clone(), true)).collect();
-    Ok(RecordBatch::try_new(Arc::new(Schema::new(fields)), columns.into_iter().map(|(_, values)| values).collect())?)
 }
 
 impl fmt::Debug for Decider {

@@ -13,11 +13,11 @@ use super::relation::{CUBES, PUBLIC};
 use super::stage::{Stages, indented};
 use super::statement::Names;
 use super::syntax::{Explain, Syntax};
-use super::{Reading, Relation, Source, Statement, finish, operators, rows};
+use super::{Reading, Relation, Source, Statement, finish, operators};
 use crate::expr::Params;
 use crate::store::Snapshot;
-use crate::types::{column_type, normal_type};
-use crate::{Cells, Result, Session, runtime};
+use crate::types::normal_type;
+use crate::{Cells, Result, Session, batch, runtime};
 
 /// The one column of an `EXPLAIN`.
 const PLAN: &str = "plan";
@@ -56,14 +56,13 @@ impl Session {
         let snapshot = self.snapshot();
         self.guarded(|| {
             let syntax = Syntax::parse(text)?;
-            let params = self.with_names(&snapshot, &Params::NONE, |names| Statement::param_types(syntax, names))?;
-            let params: Vec<_> =
-                params.into_iter().map(|(name, it)| (name, it.as_ref().and_then(column_type))).collect();
+            let params =
+                self.with_names(&snapshot, &Params::NONE, |names| Statement::param_types(text, &syntax, names))?;
             let samples =
                 params.iter().map(|(name, it)| (name.clone(), sample(it.unwrap_or(ColumnType::Text)))).collect();
-            let (syntax, samples) = (Syntax::parse(text)?, Params { named: Some(&samples), listed: &[] });
             let explains = syntax.explain.is_some();
-            let statement = self.with_names(&snapshot, &samples, |names| Statement::of(syntax, names))?;
+            let statement =
+                self.with_names(&snapshot, &Params::named(&samples), |names| Statement::of(syntax, names))?;
             let types = statement.plan.schema().fields().iter().map(|field| normal_type(field.data_type()));
             let fields = match explains {
                 true => vec![Field::new(PLAN, DataType::Utf8, true)],
@@ -95,12 +94,10 @@ impl Session {
     fn sql_until(&self, query: &SqlQuery, halt: &Halt) -> Result<Cells> {
         let (core, snapshot, start) = (self.core(), self.snapshot(), std::time::Instant::now());
         let _span = tracing::debug_span!("sql", version = snapshot.version).entered();
-        let (syntax, params) = (Syntax::parse(&query.text)?, Params { named: Some(&query.params), listed: &[] });
+        let (syntax, params) = (Syntax::parse(&query.text)?, Params::named(&query.params));
         let explain = syntax.explain;
         let statement = self.with_names(&snapshot, &params, |names| Statement::of(syntax, names))?;
-        let cube =
-            |source: &Source| if let &Source::Cube(at) = source { Some(&*snapshot.catalog.cubes[at]) } else { None };
-        let limits = self.limits(&query.context, statement.sources.iter().filter_map(cube));
+        let limits = self.limits(&query.context, statement.sources.iter().filter_map(|it| it.cube(&snapshot)));
         let budget = match explain {
             Some(Explain::Plan) => limits.unenforced(core, halt.clone()),
             _ => limits.enforced_since(start, core, halt.clone()),
@@ -145,10 +142,10 @@ fn complete(statement: Statement, stages: &mut Stages, reading: &Arc<Reading>) -
     }
     let column = |(values, field): (&ArrayRef, &Arc<Field>)| match values.data_type() {
         DataType::Dictionary(key, text) if **key == DataType::Int32 && **text == DataType::Utf8 => Ok(values.clone()),
-        _ => rows::plain(values.clone(), field.data_type()),
+        _ => batch::plain(values, field.data_type()),
     };
-    let columns = batch.columns().iter().zip(schema.fields()).map(column).collect::<Result<_>>()?;
-    rows::batch_of(statement.names, columns, batch.num_rows())
+    let columns = batch.columns().iter().zip(schema.fields()).map(column).collect::<Result<Vec<_>>>()?;
+    batch::named(statement.names, &columns, batch.num_rows())
 }
 
 /// A value that stands for any of its type, while a statement is checked. The text can be read as any number.

@@ -7,16 +7,17 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch};
 use arrow::compute::kernels::cmp;
 use arrow::compute::{SortColumn, SortOptions, filter_record_batch, lexsort_to_indices, sort_limit, take_record_batch};
+use arrow::datatypes::SchemaRef;
 use ashlar_kernel::{Budget, PAGE_ROWS};
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::logical_expr::{Expr, FetchType, LogicalPlan, SkipType, SortExpr};
 
 use super::relation::provider;
-use super::rows::{self, Rows};
+use super::rows::Rows;
 use super::{Reading, operators};
-use crate::Result;
 use crate::expr::Scalar;
 use crate::store::is_about_rows;
+use crate::{Result, batch};
 
 /// The rows of what is left of a statement. Their types are the plan's, or forms of those.
 pub(super) fn rows_of(plan: LogicalPlan, reading: &Arc<Reading>) -> Result<Vec<RecordBatch>> {
@@ -45,8 +46,9 @@ fn directly(plan: &LogicalPlan, wanted: Option<usize>, budget: &Budget) -> Resul
         LogicalPlan::SubqueryAlias(alias) => directly(&alias.input, wanted, budget),
         LogicalPlan::Projection(step) => {
             let project = |batch: &RecordBatch| {
-                let columns = step.expr.iter().map(|it| evaluate(it, &step.input, batch)).collect::<Result<_>>()?;
-                rows::batch_of(step.schema.fields().iter().map(|it| it.name()), columns, batch.num_rows())
+                let columns =
+                    step.expr.iter().map(|it| evaluate(it, &step.input, batch)).collect::<Result<Vec<_>>>()?;
+                batch::named(step.schema.fields().iter().map(|it| it.name()), &columns, batch.num_rows())
             };
             each(&step.input, &project, wanted)
         }
@@ -109,16 +111,12 @@ fn contenders(batch: &RecordBatch, key: &SortColumn, wanted: usize) -> Result<Re
 }
 
 /// One batch. Several are cast to the types of `schema` first, since each may hold its text another way.
-pub(super) fn united(
-    batches: &[RecordBatch],
-    schema: &arrow::datatypes::SchemaRef,
-    budget: &Budget,
-) -> Result<RecordBatch> {
+pub(super) fn united(batches: &[RecordBatch], schema: &SchemaRef, budget: &Budget) -> Result<RecordBatch> {
     if let [only] = batches {
         return Ok(only.clone());
     }
-    let _copy = budget.reserve(2 * batches.iter().map(operators::bytes).sum::<usize>())?;
-    let cast = batches.iter().map(|it| rows::batch(schema.clone(), it.columns().to_vec(), it.num_rows()));
+    let _copy = budget.reserve(2 * batch::bytes(batches))?;
+    let cast = batches.iter().map(|it| batch::retyped(it, schema));
     Ok(arrow::compute::concat_batches(schema, &cast.collect::<Result<Vec<_>>>()?)?)
 }
 
@@ -130,8 +128,7 @@ fn evaluate(expr: &Expr, input: &LogicalPlan, batch: &RecordBatch) -> Result<Arr
         Expr::Column(column) => Ok(batch.column(schema.index_of_column(column)?).clone()),
         _ => {
             let scalar = Scalar::new(expr.clone(), schema, &(0..batch.num_columns()).collect::<Vec<_>>())?;
-            let inputs =
-                scalar.inputs.iter().map(|&at| rows::plain(batch.column(at).clone(), schema.field(at).data_type()));
+            let inputs = scalar.inputs.iter().map(|&at| batch::plain(batch.column(at), schema.field(at).data_type()));
             scalar.evaluate(inputs.collect::<Result<_>>()?, batch.num_rows())
         }
     }

@@ -11,13 +11,13 @@ use datafusion::logical_expr::utils::{grouping_set_to_exprlist, split_conjunctio
 use datafusion::logical_expr::{Aggregate, Expr, LogicalPlan};
 use hashbrown::HashMap;
 
-use super::{Relation, measure, rows};
+use super::{Relation, measure};
 use crate::cube::{Attribute, Condition, CubeModel, Space, View};
 use crate::engine::Core;
 use crate::exec::{Execution, Limits};
 use crate::expr::{self, Params, Scalar};
 use crate::plan::{Asked, BoundQuery, Plan, SqlGrouping};
-use crate::{Result, names};
+use crate::{Result, batch, names};
 
 /// An expression that has grown past this by taking in those beneath it is left to DataFusion, which copies nothing.
 const MAX_INLINED_NODES: usize = 256;
@@ -235,7 +235,7 @@ impl Handover {
             let mut columns = self.keys.iter().zip(self.schema.fields()).map(key).collect::<Result<Vec<ArrayRef>>>()?;
             columns.extend(self.ids.as_ref().map(|ids| ids[index].to_array_of_size(rows.len)).transpose()?);
             columns.extend(rows.measures);
-            batches.push(rows::batch_of(self.schema.fields().iter().map(|it| it.name()), columns, rows.len)?);
+            batches.push(batch::named(self.schema.fields().iter().map(|it| it.name()), &columns, rows.len)?);
         }
         Ok(batches)
     }

@@ -22,6 +22,7 @@ use futures::{StreamExt, stream};
 use parking_lot::Mutex;
 
 use crate::Error;
+use crate::batch::column_bytes;
 use crate::source::slices;
 
 /// A batch may be this large without anyone asking the budget.
@@ -101,7 +102,7 @@ impl Meter {
         // A dictionary is the table's, and shared by all batches.
         let own = batch.columns().iter().filter(|it| !matches!(it.data_type(), DataType::Dictionary(..)));
         let large = own.filter(|it| !it.data_type().is_primitive() && it.get_buffer_memory_size() > BATCH_BYTES);
-        match large.map(|it| it.to_data().get_slice_memory_size().unwrap_or(0)).sum::<usize>() {
+        match large.map(column_bytes).sum::<usize>() {
             ..=BATCH_BYTES => Ok(()),
             bytes => Ok(self.budget.reserve(bytes).map(drop)?),
         }

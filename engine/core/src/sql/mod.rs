@@ -36,13 +36,13 @@ pub(crate) use rows::in_memory;
 pub(crate) use statement::Statement;
 pub(crate) use syntax::tables_in;
 
-use crate::Result;
 use crate::access::Access;
 use crate::cube::View;
 use crate::engine::Core;
 use crate::exec::Limits;
 use crate::expr::Params;
 use crate::store::Snapshot;
+use crate::{Result, batch};
 
 /// What one statement reads, and what it may spend. DataFusion's tasks each hold it.
 struct Reading {
@@ -82,8 +82,7 @@ pub(crate) fn run(
         let plan = crate::expr::type_plan(plan, &[])?;
         let rest = stage::Stages::new(core, &reading, &limits, &Params::NONE).run(plan)?;
         let schema = operators::normal_schema(rest.schema());
-        let normal = |batch: RecordBatch| rows::batch(schema.clone(), batch.columns().to_vec(), batch.num_rows());
-        finish::rows_of(rest, &reading)?.into_iter().map(normal).collect()
+        finish::rows_of(rest, &reading)?.iter().map(|rows| batch::retyped(rows, &schema)).collect()
     });
     outcome.map_err(|error| limits.blame(error, budget, core))
 }

@@ -5,7 +5,6 @@ use std::sync::{Arc, LazyLock};
 use arrow::array::RecordBatch;
 use arrow::datatypes::{Field, Schema, SchemaRef};
 use datafusion::common::DFSchema;
-use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::execution::disk_manager::{DiskManagerBuilder, DiskManagerMode};
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{SessionState, SessionStateBuilder};
@@ -17,10 +16,10 @@ use datafusion::prelude::SessionConfig;
 use futures::TryStreamExt;
 
 use super::meter::Meter;
-use super::{Reading, rows, scan};
-use crate::expr::{guarded, widest_constant};
+use super::{Reading, scan};
+use crate::expr::{each_expression, guarded, widest_constant};
 use crate::types::normal_type;
-use crate::{Error, Result, runtime};
+use crate::{Error, Result, batch, runtime};
 
 /// DataFusion's rules, less its simplifier, for the reasons in `expr/simplify.rs`, and the rule that merges the
 /// branches of a `UNION` into one filter.
@@ -41,11 +40,11 @@ pub(super) fn collect_as(plan: LogicalPlan, schema: SchemaRef, reading: &Arc<Rea
     let (state, plan) = (state(reading, &meter)?, scan::bind(plan, |_| Some(reading.clone()))?);
     let own = meter.clone();
     let run = async move {
-        let physical = own.watch(state.create_physical_plan(&plan).await?, widest_constant_in(&plan)?)?;
+        let physical = own.watch(state.create_physical_plan(&plan).await?, widest_constant_in(&plan))?;
         let (mut stream, mut batches) = (execute_stream(physical, state.task_ctx())?, Vec::new());
         while let Some(batch) = stream.try_next().await? {
-            let batch = rows::batch(schema.clone(), batch.columns().to_vec(), batch.num_rows())?;
-            own.take(bytes(&batch))?;
+            let batch = batch::retyped(&batch, &schema)?;
+            own.take(batch::bytes(std::slice::from_ref(&batch)))?;
             batches.push(batch);
         }
         Ok(batches)
@@ -58,27 +57,16 @@ pub(super) fn collect_as(plan: LogicalPlan, schema: SchemaRef, reading: &Arc<Rea
     outcome.map_err(|error| if reading.budget.stopped().is_some() { Error::Cancelled } else { error })
 }
 
-fn widest_constant_in(plan: &LogicalPlan) -> Result<usize> {
+fn widest_constant_in(plan: &LogicalPlan) -> usize {
     let mut widest = 0;
-    plan.apply_with_subqueries(|step| {
-        step.apply_expressions(|expr| {
-            widest = widest.max(widest_constant(expr));
-            Ok(TreeNodeRecursion::Continue)
-        })
-    })?;
-    Ok(widest)
+    each_expression(plan, |expr| widest = widest.max(widest_constant(expr)));
+    widest
 }
 
 /// A plan as it would run, a step a line.
 pub(super) fn explain(plan: LogicalPlan, reading: &Arc<Reading>) -> Result<String> {
     let (state, plan) = (state(reading, &Meter::new(&reading.budget)?)?, scan::bind(plan, |_| Some(reading.clone()))?);
     guarded(|| Ok(state.optimize(&plan)?.display_indent().to_string()))
-}
-
-/// The memory of a batch's own rows, which may be a slice of larger arrays.
-pub(super) fn bytes(batch: &RecordBatch) -> usize {
-    let own = |it: &arrow::array::ArrayRef| it.to_data().get_slice_memory_size().unwrap_or(it.get_buffer_memory_size());
-    batch.columns().iter().map(|column| own(column) + size_of::<arrow::array::ArrayData>()).sum()
 }
 
 pub(super) fn normal_schema(schema: &DFSchema) -> SchemaRef {

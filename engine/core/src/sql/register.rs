@@ -21,7 +21,7 @@ use super::pages::Pages;
 use super::relation::CUBES;
 use super::{Reading, Relation, Source, finish, rows, scan, stage};
 use crate::expr::Params;
-use crate::{Context, Error, Result, Session};
+use crate::{Context, Error, Result, Session, batch};
 
 impl Session {
     /// Adds the schema `cubes` and the function `measure` to a DataFusion context, as this session may read them.
@@ -107,8 +107,7 @@ impl OnKernel {
     fn run(&self, halt: &ashlar_kernel::Halt) -> Result<arrow::array::RecordBatch> {
         let Self { schema, handover, source, session } = self;
         let (core, snapshot) = (session.core(), session.snapshot());
-        let cube = if let &Source::Cube(cube) = source { Some(&*snapshot.catalog.cubes[cube]) } else { None };
-        let limits = session.limits(&Context::default(), cube);
+        let limits = session.limits(&Context::default(), source.cube(&snapshot));
         let budget = limits.enforced(core, halt.clone());
         let reading = Reading::new(&snapshot, session.access(), &budget);
         let rows = reading.view(*source).and_then(|view| {
@@ -141,8 +140,8 @@ impl TableProvider for OnKernel {
         Ok(Pages::plan("AshlarGrouping", schema.clone(), (1, 1), None, move |_| {
             let (schema, columns, own) = (schema.clone(), columns.clone(), grouping.clone());
             Box::pin(grouping.session.in_background(move |session, halt| {
-                let batch = session.core().counters.query(|| session.guarded(|| own.run(halt)))?.project(&columns)?;
-                rows::batch(schema, batch.columns().to_vec(), batch.num_rows())
+                let rows = session.core().counters.query(|| session.guarded(|| own.run(halt)))?;
+                batch::retyped(&rows.project(&columns)?, &schema)
             }))
         }))
     }

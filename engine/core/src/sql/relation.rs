@@ -13,7 +13,7 @@ use datafusion::physical_plan::ExecutionPlan;
 
 use crate::Session;
 use crate::cube::{Attribute, CubeModel};
-use crate::store::TableSchema;
+use crate::store::{Snapshot, TableSchema};
 
 /// The schema of the tables, and that of the cubes.
 pub(super) const PUBLIC: &str = "public";
@@ -24,6 +24,12 @@ pub(super) const CUBES: &str = "cubes";
 pub(crate) enum Source {
     Table(usize),
     Cube(usize),
+}
+
+impl Source {
+    pub(super) fn cube(self, snapshot: &Snapshot) -> Option<&CubeModel> {
+        if let Self::Cube(cube) = self { Some(&snapshot.catalog.cubes[cube]) } else { None }
+    }
 }
 
 #[derive(Debug, Clone)]

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, RecordBatch, RecordBatchOptions};
-use arrow::compute::{concat, take};
-use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use arrow::array::{ArrayRef, AsArray, RecordBatch};
+use arrow::compute::concat;
+use arrow::datatypes::{Field, Schema, SchemaRef};
 use ashlar_kernel::PAGE_ROWS;
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
@@ -15,9 +15,8 @@ use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Projection
 use datafusion::physical_plan::ExecutionPlan;
 
 use super::pages::Pages;
-use crate::Result;
-use crate::expr::exact_cast;
 use crate::source::slices;
+use crate::{Result, batch};
 
 #[derive(Debug)]
 pub(super) struct Rows {
@@ -50,31 +49,6 @@ pub(super) fn stand_in(
     };
     let columns = scan.schema().columns().into_iter().zip(schema.iter()).map(rename).collect();
     Ok(LogicalPlan::Projection(Projection::try_new(columns, Arc::new(scan))?))
-}
-
-/// A batch of `rows` rows, with each of `columns` cast to the type of its field.
-pub(super) fn batch(schema: SchemaRef, columns: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {
-    let columns = columns.into_iter().zip(schema.fields()).map(|(values, field)| plain(values, field.data_type()));
-    let options = RecordBatchOptions::new().with_row_count(Some(rows));
-    Ok(RecordBatch::try_new_with_options(schema.clone(), columns.collect::<Result<_>>()?, &options)?)
-}
-
-/// A batch of `rows` rows, with the types that `columns` have.
-pub(super) fn batch_of(
-    names: impl IntoIterator<Item = impl Into<String>>,
-    columns: Vec<ArrayRef>,
-    rows: usize,
-) -> Result<RecordBatch> {
-    let fields = names.into_iter().zip(&columns).map(|(name, it)| Field::new(name, it.data_type().clone(), true));
-    batch(Arc::new(Schema::new(fields.collect::<Vec<_>>())), columns, rows)
-}
-
-/// Casts. A dictionary is read through its keys, so its other values cost nothing.
-pub(super) fn plain(values: ArrayRef, to: &DataType) -> Result<ArrayRef> {
-    match values.as_any_dictionary_opt().filter(|_| values.data_type() != to) {
-        Some(coded) => exact_cast(take(coded.values(), coded.keys(), None)?, to),
-        None => exact_cast(values, to),
-    }
 }
 
 #[async_trait]
@@ -110,8 +84,9 @@ impl TableProvider for Rows {
             (pages.len(), session.config().target_partitions()),
             Some(rows),
             move |page| {
-                let values = columns.iter().map(|&column| apart(pages[page].column(column))).collect::<Result<_>>();
-                Box::pin(std::future::ready(values.and_then(|it| batch(own.clone(), it, pages[page].num_rows()))))
+                let values =
+                    columns.iter().map(|&column| apart(pages[page].column(column))).collect::<Result<Vec<_>>>();
+                Box::pin(std::future::ready(values.and_then(|it| batch::typed(&own, &it, pages[page].num_rows()))))
             },
         ))
     }

@@ -18,7 +18,7 @@ use super::handover::Facts;
 use super::pages::Pages;
 use super::{Reading, Relation};
 use crate::cube::RowScan;
-use crate::{Error, Result, runtime};
+use crate::{Error, Result, batch, runtime};
 
 /// Gives each relation in a plan the rows of the reading that `reading_of` has for it.
 pub(super) fn bind(
@@ -93,7 +93,7 @@ impl TableProvider for Bound {
         let read = Arc::new(move |page: usize| -> Result<RecordBatch> {
             let page = scan.read(page, limit, &reading.budget)?;
             reading.rows_scanned.fetch_add(page.rows_scanned, Ordering::Relaxed);
-            super::rows::batch(own.clone(), page.columns, page.rows)
+            batch::typed(&own, &page.columns, page.rows)
         });
         Ok(Pages::plan("AshlarScan", schema, shape, Some(rows), move |page| {
             let read = read.clone();

@@ -22,9 +22,9 @@ use super::{Reading, Source, gauge, measure, operators, rows, subquery};
 use crate::cube::View;
 use crate::engine::Core;
 use crate::exec::Limits;
-use crate::expr::{Params, exact_cast};
+use crate::expr::{Params, each_step, exact_cast};
 use crate::render::Count;
-use crate::{Error, LevelSize, Result, RetrievalKind, RetrievalStats, Stats};
+use crate::{Error, LevelSize, Result, RetrievalKind, RetrievalStats, Stats, batch};
 
 /// What a row takes at most, for each key of a [widened](Widened) table: a value and a code.
 const BYTES_PER_KEY: usize = 12;
@@ -114,7 +114,7 @@ impl<'a> Stages<'a> {
             Some(batches) => batches,
             None => self.on_operators(grouping, &name)?,
         };
-        self.memory.push(self.reading.budget.reserve(batches.iter().map(operators::bytes).sum())?);
+        self.memory.push(self.reading.budget.reserve(batch::bytes(&batches))?);
         let rows = rows::named(&name, &grouping.schema, batches)?;
         self.done.push((identity, rows.clone()));
         Ok(rows)
@@ -263,11 +263,10 @@ fn is_dependent(plan: &LogicalPlan) -> bool {
 
 fn scanned(plan: &LogicalPlan) -> Vec<usize> {
     let mut sources = Vec::new();
-    let _ = plan.apply_with_subqueries(|step| {
+    each_step(plan, |step| {
         if let LogicalPlan::TableScan(scan) = step {
             sources.push(Arc::as_ptr(&scan.source).addr());
         }
-        Ok(TreeNodeRecursion::Continue)
     });
     sources
 }

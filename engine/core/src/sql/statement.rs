@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use ashlar_dsl::ColumnType;
 use datafusion::catalog::TableFunctionArgs;
 use datafusion::catalog::cte_worktable::CteWorkTable;
 use datafusion::common::config::ConfigOptions;
@@ -26,6 +27,7 @@ use crate::access::Access;
 use crate::cube::CubeModel;
 use crate::expr::{self, Dialect, Language, Params, ast, guarded};
 use crate::store::TableSchema;
+use crate::types::column_type;
 use crate::{Error, Result, names};
 
 pub(crate) struct Statement {
@@ -50,19 +52,13 @@ pub(super) struct Names<'a> {
 }
 
 impl Statement {
-    /// Plans a query of the model's own, which may read everything.
-    pub fn plan(
-        text: &str,
-        language: &Language,
-        tables: &[Arc<TableSchema>],
-        cubes: &[Arc<CubeModel>],
-        params: &Params,
-    ) -> Result<Self> {
+    /// Plans a query of the model's own, which may read every table.
+    pub fn plan(text: &str, language: &Language, tables: &[Arc<TableSchema>], params: &Params) -> Result<Self> {
         let syntax = Syntax::parse(text)?;
         if syntax.explain.is_some() {
             return Err(Error::Query("`EXPLAIN` can't stand here".into()));
         }
-        Self::of(syntax, Names { language, tables, cubes, access: &Access::default(), params })
+        Self::of(syntax, Names { language, tables, cubes: &[], access: &Access::default(), params })
     }
 
     pub(super) fn of(mut syntax: Syntax, names: Names) -> Result<Self> {
@@ -82,7 +78,7 @@ impl Statement {
     }
 
     /// The params of a statement, each with the type that its place suggests, if any.
-    pub(super) fn param_types(syntax: Syntax, names: Names) -> Result<Vec<(String, Option<DataType>)>> {
+    pub(super) fn param_types(text: &str, syntax: &Syntax, names: Names) -> Result<Vec<(String, Option<ColumnType>)>> {
         let mut written = indexmap::IndexSet::new();
         let _ = ast::visit_expressions(&syntax.query, |expr| {
             if let ast::Expr::Value(ast::ValueWithSpan { value: ast::Value::Placeholder(name), .. }) = expr {
@@ -94,9 +90,12 @@ impl Statement {
             return Ok(Vec::new());
         }
         // Without types some calls can't be planned. If the statement is at fault, planning it with values will say so.
-        let plan = Planner::new(names, &[]).plan(syntax.query);
+        // The planner uses its tree up, and a clone would recurse once for each branch of a union.
+        let plan = Planner::new(names, &[]).plan(Syntax::parse(text)?.query);
         let types = plan.ok().and_then(|plan| plan.get_parameter_types().ok()).unwrap_or_default();
-        let typed = |name: String| (name.trim_start_matches('$').into(), types.get(&name).cloned().flatten());
+        let typed = |name: String| {
+            (name.trim_start_matches('$').into(), types.get(&name).and_then(|it| column_type(it.as_ref()?)))
+        };
         let mut params: Vec<(String, _)> = written.into_iter().map(typed).collect();
         params.sort_by_key(|(name, _)| name.parse::<u32>().unwrap_or(u32::MAX));
         Ok(params)

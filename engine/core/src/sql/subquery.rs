@@ -12,7 +12,7 @@ use datafusion::logical_expr::{
 };
 
 use crate::Error;
-use crate::expr::grouping_sets;
+use crate::expr::{each_step, grouping_sets};
 
 /// A subquery is copied for its nulls, so nesting would triple a plan again and again.
 const MAX_COPIED_STEPS: usize = 2_000;
@@ -118,10 +118,7 @@ fn condition(expr: Expr, is_term: bool) -> Result<Transformed<Expr>> {
 
 fn three_valued(test: InSubquery) -> Result<Expr> {
     let (rows, negated, mut steps) = (test.subquery.subquery.clone(), test.negated, 0);
-    rows.apply_with_subqueries(|_| {
-        steps += 1;
-        Ok(TreeNodeRecursion::Continue)
-    })?;
+    each_step(&rows, |_| steps += 1);
     if steps > MAX_COPIED_STEPS {
         return Err(
             Error::Query("the subquery of a `NOT IN` may have at most 2,000 steps; use `NOT EXISTS`".into()).into()

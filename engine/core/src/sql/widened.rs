@@ -2,16 +2,13 @@
 
 use std::sync::Arc;
 
-use ashlar_dsl::TableDefinition;
 use ashlar_kernel::Reservation;
 use datafusion::logical_expr::Expr;
 
-use crate::Result;
 use crate::cube::{Attribute, CubeModel, View};
 use crate::expr::Scalar;
-use crate::source::Layout;
-use crate::store::{Part, Snapshot, Stored, TableSchema, TableState};
-use crate::types::column_type;
+use crate::store::{Part, Snapshot, Stored, TableState};
+use crate::{Result, Table};
 
 pub(super) struct Widened {
     pub cube: CubeModel,
@@ -27,18 +24,11 @@ impl Widened {
     pub fn new(view: &View, keys: Vec<(Expr, Scalar<Attribute>)>) -> Result<Option<Self>> {
         let (source, language) = (view.cube.facts(), &view.snapshot.catalog.language);
         let own = source.schema.columns.fields();
-        let columns = own.iter().map(|field| (field.name().clone(), field.data_type()));
-        let columns =
-            columns.chain(keys.iter().map(|(key, value)| (key.human_display().to_string(), &value.data_type)));
-        let mut definition = TableDefinition::default();
-        definition.name = source.schema.name().into();
-        definition.types.extend(columns.filter_map(|(name, data_type)| Some((name, column_type(data_type)?))));
-        if definition.types.len() != own.len() + keys.len() {
-            return Ok(None);
-        }
-        let layout = Layout::declared(&definition);
-        let (schema, mut snapshot) =
-            (Arc::new(TableSchema::bind(definition, layout, language)?), view.snapshot.clone());
+        let names: Vec<_> = keys.iter().map(|(key, _)| key.human_display().to_string()).collect();
+        let added = names.iter().zip(&keys).map(|(name, (_, value))| (name.as_str(), value.data_type.clone()));
+        let columns = own.iter().map(|field| (field.name().as_str(), field.data_type().clone())).chain(added);
+        let Ok(table) = Table::new(source.schema.name()).with_columns(columns) else { return Ok(None) };
+        let (schema, mut snapshot) = (table.into_schema(language)?, view.snapshot.clone());
         snapshot.tables[source.table] = Arc::new(TableState::empty(schema.clone()));
         let cube = CubeModel::plain(&schema, &snapshot.schemas(), language)?;
         let placed = |((key, value), column)| ((key, Attribute::Column { source: 0, column }), value);

@@ -7,7 +7,6 @@ use std::ops::ControlFlow;
 use ashlar_cube::datafusion::sql::sqlparser::ast::{
     Expr, ObjectName, Query, Select, SelectItem, Statement, TableFactor, Visit, Visitor, visit_expressions,
 };
-use ashlar_cube::datafusion::sql::sqlparser::tokenizer::Token;
 
 use super::functions;
 use super::rewrite::last_name;
@@ -23,11 +22,6 @@ const MAX_PARTS: usize = 128;
 /// A subquery whose column is `a || a` doubles `a`, and a `WITH` table that is read twice doubles the plan. Nested, these
 /// multiply.
 const MAX_GROWTH: usize = 1_024;
-
-/// Whether a name has over 8 dots. Before a syntax error, each doubles the parser's time.
-pub fn has_long_name(tokens: &[Token]) -> bool {
-    tokens.windows(17).any(|name| name.iter().step_by(2).all(|token| *token == Token::Period))
-}
 
 /// Refuses a query that is too deep or has too many parts to recurse over. Anything else may rely on that.
 pub fn check_size(statement: &Statement) -> Result<()> {

@@ -3,7 +3,6 @@
 use std::collections::HashSet;
 use std::ops::ControlFlow;
 
-use ashlar_cube::Value;
 use ashlar_cube::datafusion::sql::sqlparser::ast::{
     BinaryOperator, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, ObjectName, Query, Select,
     SelectItem, Statement, Value as Literal, VisitMut, VisitorMut, visit_expressions_mut,
@@ -11,6 +10,7 @@ use ashlar_cube::datafusion::sql::sqlparser::ast::{
 use ashlar_cube::datafusion::sql::sqlparser::dialect::PostgreSqlDialect;
 use ashlar_cube::datafusion::sql::sqlparser::parser::Parser;
 use ashlar_cube::datafusion::sql::sqlparser::tokenizer::Token;
+use ashlar_cube::{Value, has_too_many_dots};
 use datafusion_postgres::datafusion_pg_catalog::sql::rules::{
     FixArrayLiteral, RewriteArrayAnyAllOperation, SqlStatementRewriteRule,
 };
@@ -25,10 +25,11 @@ const REPEAT_MARK: char = '\u{1}';
 
 /// With `params`, each placeholder becomes its value.
 pub fn parse(tokens: &[Token], params: Option<&[Value]>, caller: &Caller) -> Result<Statement> {
-    if tokens.len() > bounds::MAX_TOKENS || bounds::has_long_name(tokens) {
+    let plain = plain_tokens(tokens, params)?;
+    if tokens.len() > bounds::MAX_TOKENS || has_too_many_dots(&plain) {
         return Err(bounds::too_complex());
     }
-    let parsed = Parser::new(&PostgreSqlDialect {}).with_tokens(plain_tokens(tokens, params)?).parse_statements();
+    let parsed = Parser::new(&PostgreSqlDialect {}).with_tokens(plain).parse_statements();
     let mut statements = parsed.map_err(|error| Fault::new(BAD_STATEMENT, error.to_string()))?;
     let Some(mut statement @ Statement::Query(_)) = statements.pop() else {
         return Err(Fault::new(BAD_STATEMENT, "the catalog can only be queried"));

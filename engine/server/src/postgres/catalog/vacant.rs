@@ -57,21 +57,20 @@ pub fn is_vacant(body: &SetExpr) -> bool {
     }
 }
 
-/// Reduces a `SELECT` without rows to `SELECT NULL AS a, NULL AS b WHERE false`, and says whether it did.
-pub fn reduce(select: &mut Select) -> bool {
+/// Reduces a `SELECT` without rows to `SELECT NULL AS a, NULL AS b WHERE false`.
+pub fn reduce(select: &mut Select) {
     let named = |item: &SelectItem| {
         let alias = Ident::with_quote('"', column_name(item)?);
         Some(SelectItem::ExprWithAlias { expr: Expr::value(Value::Null), alias })
     };
     let Some(nulls) = select.projection.iter().map(named).collect::<Option<_>>().filter(|_| has_no_rows(select)) else {
-        return false;
+        return;
     };
     select.projection = nulls;
     select.from.clear();
     select.selection = Some(Expr::value(Value::Boolean(false)));
     (select.distinct, select.having) = (None, None);
     select.group_by = GroupByExpr::Expressions(Vec::new(), Vec::new());
-    true
 }
 
 fn has_no_rows(select: &Select) -> bool {
