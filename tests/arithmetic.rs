@@ -56,6 +56,21 @@ fn nothing_wraps_in_a_constant() {
 }
 
 #[test]
+fn a_shift_or_a_number_of_days_never_wraps() {
+    RIDES.check(
+        total(["max(id << 2) as a", "-1 << 63 as b", "0 << 99 as c", "-7 >> 1 as d", "8 >> 65 as e", "6 & 3 as f"]),
+        "a, b, c, d, e, f \n 24, -9223372036854775808, 0, -4, 0, 2",
+    );
+    for measure in ["max(id << 62)", "1 << 64", "max(taken_on + 9223372036854775807 * (id % 2))"] {
+        RIDES.check_error(total([&format!("{measure} as it")]), "overflow", &[]);
+    }
+    for measure in ["8 >> -1", "1.5 << 2", "1.5 & 1"] {
+        RIDES.check_error(total([&format!("{measure} as it")]), "query", &[]);
+    }
+    RIDES.check(total(["max(date '2026-01-30' + id) - 1 as it"]), "it \n 2026-02-04");
+}
+
+#[test]
 fn a_fact_that_is_filtered_out_cannot_overflow() {
     ENDS.check(total(["sum(n * 1000) as it"]).filter("side = 'mid'"), "it \n 5000");
     ENDS.check(total(["sum(case when side = 'mid' then n * 1000 end) as it"]), "it \n 5000");
@@ -126,6 +141,7 @@ fn decimals_keep_every_place() {
     );
     accounts.check(total(["sum(amount * amount) as square"]).filter("amount in (0.1, 0.003)"), "square \n 0.010009");
     accounts.check(total(["count(*) as n"]).filter("amount = 712.357"), "n \n 1");
+    accounts.check(total(["123456789012345678901 - max(amount) as gap"]), "gap \n -0.001");
     accounts.check_error(total(["max(amount * amount) as square"]), "overflow", &[]);
 }
 

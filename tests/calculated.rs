@@ -145,6 +145,13 @@ fn a_key_need_not_work_on_rows_that_a_join_drops() {
 }
 
 #[test]
+fn an_aggregate_of_null_can_be_read_again() {
+    let meters =
+        Meters::new("select site, max(null) as m from readings group by 1 having max(null) is null limit 5", "");
+    assert_eq!(lines(meters.session(), "select * from t"), ["a null", "b null"]);
+}
+
+#[test]
 fn durations_and_times_of_day_are_grouped_like_other_values() {
     let longest = "cast(extract(epoch from max(ts - date_trunc('day', ts))) as bigint)";
     let mut meters = Meters::new(&format!("select site, {longest} as seconds from readings group by site"), "");

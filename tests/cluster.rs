@@ -5,9 +5,10 @@
 use std::sync::Arc;
 
 use ashlar_cluster::{Cluster, Credentials, DataNode};
-use ashlar_cube::{Engine, EngineBuilder, Session};
+use ashlar_cube::{Engine, EngineBuilder, QueriesResultLimit, Session};
 use fastrand::Rng;
 
+use crate::check::{Folder, assert_error, by};
 use crate::generate::{Questions, Variety, for_each_seed, pick, space, targets, world};
 use crate::naive::Row;
 use crate::properties::OnPanic;
@@ -54,21 +55,33 @@ fn functions() {
     });
 }
 
+#[test]
+fn a_limit_that_only_the_merge_breaks_gives_the_counts_of_members() {
+    let share = |rows| Folder::new("tables.t.source = 't.csv' \n [cubes.t]", &[("t.csv", rows)]);
+    let (session, _nodes) = open(["n \n 1 \n 2", "n \n 2 \n 3"].map(share).iter().map(Folder::builder));
+    let error = session.execute(&by(["n"]).with_context_value(QueriesResultLimit::with_limit(2, 9))).unwrap_err();
+    assert_error(&error, "result_size", &["n (3 members)"]);
+}
+
 /// Deals `rows` out to between one and four nodes, evenly or not, and opens a query node on them.
 fn deal(
     rows: Vec<Row>,
     seed: usize,
     rng: &mut Rng,
-    mut holding: impl FnMut(Vec<Row>) -> EngineBuilder,
+    holding: impl FnMut(Vec<Row>) -> EngineBuilder,
 ) -> (Session, Vec<DataNode>) {
     let (count, skew) = (seed % 4 + 1, pick(rng, &[1, 1, 30]));
     let mut shares = vec![Vec::new(); count];
     rows.into_iter().for_each(|row| shares[(rng.f64().powi(skew) * count as f64) as usize].push(row));
     rng.shuffle(&mut shares);
+    open(shares.into_iter().map(holding))
+}
 
+/// A query node on a data node for each share.
+fn open(shares: impl Iterator<Item = EngineBuilder>) -> (Session, Vec<DataNode>) {
     let (credentials, free) = (Credentials::new("secret").unwrap(), "127.0.0.1:0".parse().unwrap());
-    let start = |share| DataNode::start(holding(share).open().unwrap().session(), free, &credentials).unwrap();
-    let nodes: Vec<_> = shares.into_iter().map(start).collect();
+    let start = |share: EngineBuilder| DataNode::start(share.open().unwrap().session(), free, &credentials).unwrap();
+    let nodes: Vec<_> = shares.map(start).collect();
     let cluster = Cluster::new(nodes.iter().map(DataNode::url), &credentials).unwrap();
     (Engine::builder().with_transport(Arc::new(cluster)).open().unwrap().session(), nodes)
 }

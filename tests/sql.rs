@@ -120,6 +120,15 @@ fn a_result_may_have_a_column_twice() {
             ("select id, id, r.dock, r.dock from rides r where id = 1 order by id", "id, id, dock, dock \n 1, 1, 1, 1"),
             ("select 1 as N, 2 as N", "N, N \n 1, 2"),
             (
+                "select city, * from docks order by city desc limit 1",
+                "city, dock, city, area \n Tromsø, 5, Tromsø, Kroken",
+            ),
+            (
+                "select d.*, d.dock, id from docks d join rides on id = d.dock where id = 5",
+                "dock, city, area, dock, id \n 5, Tromsø, Kroken, 5, 5",
+            ),
+            ("select * exclude (city), city from docks where dock = 5", "dock, area, city \n 5, Kroken, Tromsø"),
+            (
                 "select city, city, count(*) as n from docks group by city order by 3 limit 1",
                 "city, city, n \n Tromsø, Tromsø, 1",
             ),
@@ -183,6 +192,7 @@ fn parameters_are_values_and_never_text_of_the_statement() {
             (minutes("taken_on >= $since").with_param("since", "2024-07-01"), "it \n 48"),
             (minutes("dock in (select dock from docks where area = $area)").with_param("area", "Fana"), "it \n 32"),
             (minutes("rider = $who"), "error: query who"),
+            (SqlQuery::new("select $a, $b, $a + 1").with_param("a", 1).with_param("b", 1), "$a, $b, $a + 1 \n 1, 1, 2"),
             (SqlQuery::new("select id from rides order by id limit $n").with_param("n", 1), "id \n 1"),
             (
                 SqlQuery::new("select measure(before) as it from cubes.rides where year = $y").with_param("y", 2024),
@@ -406,6 +416,24 @@ fn arithmetic_and_sums_are_exact_wherever_they_run() {
             ),
             ("select avg(price) as a, median(id) as m from facts where id < 3 group by id > 0", "a, m \n 0.175, 1.5"),
             ("select avg(price) over (order by id) as a from facts order by id", "a \n 0.1 \n 0.175 \n 0.15"),
+        ],
+    );
+}
+
+#[test]
+fn a_value_leaves_a_sliding_window_without_a_trace() {
+    let rows = "id, n, x \n 1, 2, 1e300 \n 2, 2, 1 \n 3, 3, 2 \n 4, , 2 \n 5, , ";
+    let over = |call: &str| format!("select {call} over (order by id rows 1 preceding) as it from facts order by id");
+    check(
+        &Fixture::flat("", rows),
+        &[
+            (over("sum(x)"), "it \n 1e300 \n 1e300 \n 3.0 \n 4.0 \n 2.0"),
+            (over("avg(x * x)"), "it \n inf \n inf \n 2.5 \n 4.0 \n 4.0"),
+            (over("sum(distinct x)"), "it \n 1e300 \n 1e300 \n 3.0 \n 2.0 \n 2.0"),
+            (over("sum(distinct n)"), "it \n 2 \n 2 \n 5 \n 3 \n null"),
+            (over("avg(distinct n)"), "it \n 2.0 \n 2.0 \n 2.5 \n 3.0 \n null"),
+            (over("lag(n, 1, 0.0)"), "it \n 0 \n 2 \n 2 \n 3 \n null"),
+            (over("lag(n, 1, 0.5)"), "error: query 0.5 int"),
         ],
     );
 }

@@ -38,6 +38,8 @@ pub struct LevelSize {
     /// The level's name, as in a result.
     pub name: String,
     /// How many of its members the stored facts reach, whatever the filter. `None` for a key that DataFusion groups by.
+    ///
+    /// In the error of a query node, only those of the node that refused, or else those that the nodes sent.
     pub members: Option<u64>,
 }
 

@@ -91,8 +91,15 @@ async fn an_error_has_its_sqlstate_and_the_connection_goes_on() {
         ("begin isolation level serializable; reset all; show transaction_isolation; commit", "repeatable read"),
         ("reset time zone; show time zone", "UTC"),
         ("select 7 / 2", "3.5"),
+        ("select pg_catalog.set_config('time_limit', '2s', false); show time_limit", "2000ms 2000ms"),
+        ("begin; select set_config('time_limit', '1s', true); commit; show time_limit", "1000ms 2000ms"),
+        ("select set_config('TimeZone', 'Europe/Lisbon', false)", "0A000"),
+        ("select pg_backend_pid() >= 0", "t"),
     ];
     check(&ana, &cases).await;
+    let all = ana.query("show all", &[]).await.unwrap();
+    assert!(all.iter().any(|row| (row.get("name"), row.get("setting")) == ("time_limit", "2000ms")));
+    assert_ne!(outcome(&ana, "select pg_backend_pid()").await, outcome(&other, "select pg_backend_pid()").await);
 }
 
 #[tokio::test]

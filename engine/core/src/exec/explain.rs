@@ -29,7 +29,10 @@ impl Execution<'_> {
     /// The error for a retrieval that has more locations than it has room for.
     pub(super) fn too_large(&self, number: usize, room: Room) -> Result<Error> {
         if self.view.is_remote() {
-            return Ok(self.too_large_on_nodes(number, room, &[]));
+            let counts =
+                |view: &View| Ok(self.levels(number).map_while(|level| view.member_count(level).ok()).collect());
+            let members: Vec<_> = self.unstopped(counts)?;
+            return Ok(self.too_large_on_nodes(number, room, &members));
         }
         let limit = room.limit;
         self.unstopped(|view| {

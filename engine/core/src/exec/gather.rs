@@ -70,7 +70,7 @@ impl Execution<'_> {
     }
 
     /// The error for a retrieval that has no room. Counting every node's members would take the traffic that the limit
-    /// is there to prevent, so it has only the counts that one node sent.
+    /// is there to prevent, so it has only the counts of what the nodes have sent.
     pub(super) fn too_large_on_nodes(&self, number: usize, room: Room, members: &[u64]) -> Error {
         let retrieval = &self.plan.retrievals[number];
         let size =

@@ -5,10 +5,10 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, Datum, Float64Array};
+use arrow::array::{Array, ArrayRef, AsArray, Datum, Float64Array, Int64Array};
 use arrow::compute::kernels::{cmp, numeric};
-use arrow::compute::{binary, nullif};
-use arrow::datatypes::{DataType, Decimal128Type, Float64Type};
+use arrow::compute::{binary, nullif, try_binary};
+use arrow::datatypes::{DataType, Decimal128Type, Float64Type, Int64Type};
 use arrow::error::ArrowError;
 use ashlar_kernel::Arithmetic;
 use datafusion::common::tree_node::Transformed;
@@ -18,7 +18,7 @@ use datafusion::logical_expr::binary::BinaryTypeCoercer;
 use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::{
     BinaryExpr, Cast, ColumnarValue, Expr, ExprSchemable, Operator, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl,
-    Signature, TryCast, Volatility, lit,
+    Signature, TryCast, Volatility, binary_expr, cast, lit,
 };
 use datafusion::physical_expr_common::datum::apply;
 
@@ -27,12 +27,17 @@ use crate::types::{normal_type, type_name};
 
 /// Rewrites one node, whose children are done.
 pub(super) fn rewrite(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
-    use Operator::{Divide, Minus, Modulo, Multiply, Plus};
+    use Operator::*;
     let widen = |narrow: &DataType| matches!(narrow, DataType::Int32 | DataType::Float32).then(|| normal_type(narrow));
     Ok(Transformed::yes(match expr {
         Expr::BinaryExpr(BinaryExpr { left, op: op @ (Plus | Minus | Multiply | Divide | Modulo), right }) => {
             operate(*left, op, *right, schema)?
         }
+        Expr::BinaryExpr(BinaryExpr {
+            left,
+            op: op @ (BitwiseShiftLeft | BitwiseShiftRight | BitwiseAnd | BitwiseOr | BitwiseXor),
+            right,
+        }) => on_bits(*left, op, *right, schema)?,
         Expr::Negative(inner) if inner.get_type(schema)?.is_integer() => operate(lit(0i64), Minus, *inner, schema)?,
         Expr::Cast(Cast { expr, field }) if let Some(wide) = widen(field.data_type()) => {
             Expr::Cast(Cast::new(expr, wide))
@@ -47,7 +52,12 @@ pub(super) fn rewrite(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>
 fn operate(left: Expr, operator: Operator, right: Expr, schema: &DFSchema) -> Result<Expr> {
     let types = [left.get_type(schema)?, right.get_type(schema)?];
     if types.iter().any(DataType::is_temporal) {
-        return Ok(Expr::BinaryExpr(BinaryExpr::new(left.into(), operator, right.into())));
+        // DataFusion turns days into seconds with a product that wraps, though not from 32 bits.
+        let days = |side: Expr, own: &DataType| match own.is_integer() && types.contains(&DataType::Date32) {
+            true => cast(side, DataType::Int32),
+            false => side,
+        };
+        return Ok(binary_expr(days(left, &types[0]), operator, days(right, &types[1])));
     }
     if !types.iter().all(|it| it.is_numeric() || it.is_null()) {
         return plan_err!("`{operator}` needs numbers, not {} and {}", type_name(&types[0]), type_name(&types[1]));
@@ -65,9 +75,22 @@ fn operate(left: Expr, operator: Operator, right: Expr, schema: &DFSchema) -> Re
     let ((left_type, right_type), result) = (coercer.get_input_types()?, coercer.get_result_type()?);
     let (left, right) = (left.cast_to(&left_type, schema)?, right.cast_to(&right_type, schema)?);
     if floats && !matches!(operator, Operator::Divide | Operator::Modulo) {
-        return Ok(Expr::BinaryExpr(BinaryExpr::new(left.into(), operator, right.into())));
+        return Ok(binary_expr(left, operator, right));
     }
     Ok(call(operator, result, vec![left, right]))
+}
+
+/// DataFusion would drop a number's fraction first, and its shifts wrap.
+fn on_bits(left: Expr, operator: Operator, right: Expr, schema: &DFSchema) -> Result<Expr> {
+    let int = |side: Expr| match side.get_type(schema)? {
+        own if own.is_integer() || own.is_null() => side.cast_to(&DataType::Int64, schema),
+        other => plan_err!("`{operator}` needs ints, not {}", type_name(&other)),
+    };
+    let (left, right) = (int(left)?, int(right)?);
+    Ok(match operator {
+        Operator::BitwiseShiftLeft | Operator::BitwiseShiftRight => call(operator, DataType::Int64, vec![left, right]),
+        _ => binary_expr(left, operator, right),
+    })
 }
 
 /// Works out constants with a point as they were written, and rounds once. In floats, `0.06 + 0.01` is short of `0.07`.
@@ -126,6 +149,8 @@ impl ScalarUDFImpl for Checked {
             Operator::Minus => "subtract",
             Operator::Multiply => "multiply",
             Operator::Divide => "divide",
+            Operator::BitwiseShiftLeft => "shift_left",
+            Operator::BitwiseShiftRight => "shift_right",
             _ => "remainder",
         }
     }
@@ -155,9 +180,10 @@ impl ScalarUDFImpl for Checked {
             Operator::Plus => numeric::add,
             Operator::Minus => numeric::sub,
             Operator::Multiply => numeric::mul,
-            _ => {
+            operator => {
                 let arrays = ColumnarValue::values_to_arrays(&call.args)?;
-                return Ok(divide(&arrays[0], self.operator, &arrays[1])?.into());
+                let kernel = if matches!(operator, Operator::Divide | Operator::Modulo) { divide } else { shift };
+                return Ok(kernel(&arrays[0], operator, &arrays[1])?.into());
             }
         };
         apply(left, right, |left: &dyn Datum, right: &dyn Datum| {
@@ -169,6 +195,21 @@ impl ScalarUDFImpl for Checked {
             Ok::<_, ArrowError>(values)
         })
     }
+}
+
+/// Multiplies by a power of two, or divides by one and rounds down.
+fn shift(values: &ArrayRef, operator: Operator, places: &ArrayRef) -> Result<ArrayRef> {
+    let shifted = |value: i64, places: i64| {
+        let written = || format!("{value} {operator} {places}");
+        match operator {
+            _ if places < 0 => Err(ArrowError::ComputeError(format!("{} shifts by a negative number", written()))),
+            Operator::BitwiseShiftRight => Ok(value >> places.min(63)),
+            _ => i64::try_from(i128::from(value) << places.min(64))
+                .map_err(|_| ArrowError::ArithmeticOverflow(written())),
+        }
+    };
+    let all: Int64Array = try_binary(values.as_primitive::<Int64Type>(), places.as_primitive::<Int64Type>(), shifted)?;
+    Ok(Arc::new(all))
 }
 
 fn divide(left: &ArrayRef, operator: Operator, right: &ArrayRef) -> Result<ArrayRef> {

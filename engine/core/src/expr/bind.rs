@@ -176,7 +176,7 @@ impl<S: Scope> Binder<'_, S> {
 
 /// A number as a decimal, if it is too large for an integer, or has more digits than a float would keep.
 fn beyond_a_float(digits: &str) -> Option<ScalarValue> {
-    if !digits.contains(['.', 'e', 'E']) && digits.parse::<u64>().is_ok_and(|whole| whole > 1 << 63) {
+    if !digits.contains(['.', 'e', 'E']) && digits.parse::<u128>().is_ok_and(|whole| whole > 1 << 63) {
         return super::comparison::decimal(digits);
     }
     let significant = digits.trim_start_matches(['0', '.']).trim_end_matches('0');

@@ -27,6 +27,11 @@ impl ExprPlanner for Dialect {
             BinaryOperator::Multiply => Operator::Multiply,
             BinaryOperator::Divide => Operator::Divide,
             BinaryOperator::Modulo => Operator::Modulo,
+            BinaryOperator::PGBitwiseShiftLeft => Operator::BitwiseShiftLeft,
+            BinaryOperator::PGBitwiseShiftRight => Operator::BitwiseShiftRight,
+            BinaryOperator::BitwiseAnd => Operator::BitwiseAnd,
+            BinaryOperator::BitwiseOr => Operator::BitwiseOr,
+            BinaryOperator::BitwiseXor => Operator::BitwiseXor,
             _ => return Ok(PlannerResult::Original(expr)),
         };
         // A name that is still unknown, or a param without a type, is for DataFusion to report or to infer.
@@ -45,8 +50,9 @@ impl ExprPlanner for Dialect {
     }
 
     fn plan_window(&self, mut call: RawWindowExpr) -> Result<PlannerResult<RawWindowExpr>> {
-        if let WindowFunctionDefinition::AggregateUDF(function) = &call.func_def {
+        if let WindowFunctionDefinition::AggregateUDF(function) = &mut call.func_def {
             to_floats(function, &mut call.args);
+            *function = super::window::sliding(function);
         }
         Ok(PlannerResult::Original(call))
     }

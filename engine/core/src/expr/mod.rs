@@ -20,6 +20,7 @@ mod shape;
 mod simplify;
 mod sum;
 mod truncation;
+mod window;
 
 pub(crate) use aggregate::{Aggregate, General, Native, is_standard};
 pub(crate) use arithmetic::as_exact;

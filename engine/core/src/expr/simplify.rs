@@ -20,7 +20,7 @@ use datafusion::physical_expr::create_physical_expr;
 use super::intrinsic::Intrinsic;
 use super::language::OPTIONS;
 use super::scalar::{batch, execution_props};
-use super::{arithmetic, comparison, growth, shape};
+use super::{arithmetic, comparison, growth, shape, window};
 use crate::rules;
 
 /// Functions that run as they are, and whose rewrites are only shortcuts. Some of those lose nulls: `power(x, 0)` is 1.
@@ -52,6 +52,7 @@ impl Simplifier {
     /// Finishes one node, whose children are done. An aggregate is left for its own compiler.
     pub fn node(&self, expr: Expr) -> Result<Expr> {
         growth::check_aggregate(&expr)?;
+        window::check_default(&expr, &self.schema)?;
         if let Some(call) = rules::narrowed(&expr)? {
             return Ok(call);
         }

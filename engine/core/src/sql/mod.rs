@@ -4,6 +4,7 @@
 //! and counted, and each gives way to its rows. Only what is left is optimised, so nothing can change a verdict.
 //! A grouping runs on the kernel if it can, and otherwise on DataFusion's operators, as the rest does.
 
+mod aliases;
 mod api;
 mod expansion;
 mod finish;

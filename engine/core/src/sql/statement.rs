@@ -69,6 +69,7 @@ impl Statement {
         let plan = guarded(|| expr::type_plan(written, &literals))?;
         let relations = planner.relations.into_inner();
         let spell = |name: &String| {
+            let name = syntax.repeats.get(name).unwrap_or(name);
             let column =
                 || relations.values().find_map(|it| it.table_provider.downcast_ref::<Relation>()?.spelling(name));
             syntax.spellings.get(name).or_else(column).unwrap_or(name).clone()

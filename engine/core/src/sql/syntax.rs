@@ -3,8 +3,9 @@
 use std::ops::ControlFlow;
 
 use datafusion::common::ScalarValue;
-use hashbrown::{HashMap, HashSet};
+use hashbrown::HashMap;
 
+use super::aliases::{name_literals, rename_repeats};
 use super::relation::CUBES;
 use crate::expr::ast::{
     self, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, Query, Select, VisitMut, VisitorMut,
@@ -17,6 +18,8 @@ pub(super) struct Syntax {
     pub explain: Option<Explain>,
     /// Aliases and quoted names as they were written, by their lower case.
     pub spellings: HashMap<String, String>,
+    /// For each column that repeats another, its alias and its name.
+    pub repeats: HashMap<String, String>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -27,7 +30,7 @@ pub(super) enum Explain {
 
 impl Syntax {
     pub fn parse(text: &str) -> Result<Self> {
-        let (statement, mut spellings) = expr::parse_statement(text)?;
+        let (statement, spellings) = expr::parse_statement(text)?;
         let (statement, explain) = match statement {
             ast::Statement::Explain { statement, analyze, format: None, options: None, .. } => {
                 (*statement, Some(if analyze { Explain::Analyze } else { Explain::Plan }))
@@ -40,14 +43,14 @@ impl Syntax {
         if let ControlFlow::Break(error) = VisitMut::visit(&mut query, &mut Repairs) {
             return Err(*error);
         }
-        if let ast::SetExpr::Select(select) = &mut *query.body {
-            rename_repeats(select, &mut spellings);
-        }
-        Ok(Self { query, explain, spellings })
+        let repeats =
+            if let ast::SetExpr::Select(select) = &mut *query.body { rename_repeats(select) } else { HashMap::new() };
+        Ok(Self { query, explain, spellings, repeats })
     }
 
     /// Replaces each param, and each number that a float can't hold, by a variable. Returns their values.
     pub fn take_literals(&mut self, params: &Params) -> Result<Vec<ScalarValue>> {
+        name_literals(&mut self.query, params);
         let mut literals = Vec::new();
         let outcome = ast::visit_expressions_mut(&mut self.query, |expr| {
             let Expr::Value(written) = expr else { return ControlFlow::Continue(()) };
@@ -88,33 +91,6 @@ pub(crate) fn tables_in(text: &str) -> Result<Vec<String>> {
         _ => table.table().into(),
     };
     Ok(tables.into_iter().map(name).collect())
-}
-
-/// A result may have a column twice, and a plan may not. So each repeat gets an alias, which is spelt as the first.
-fn rename_repeats(select: &mut Select, spellings: &mut HashMap<String, String>) {
-    let mut seen = HashSet::new();
-    for (at, item) in select.projection.iter_mut().enumerate() {
-        let (name, expr) = match &*item {
-            ast::SelectItem::ExprWithAlias { expr, alias } => (vec![alias.value.clone()], expr),
-            ast::SelectItem::UnnamedExpr(expr) => (name_of(expr), expr),
-            _ => continue,
-        };
-        if let Some(name) = seen.replace(name).and_then(|mut parts| parts.pop()) {
-            let alias = format!("{name}#{at}");
-            spellings.insert(alias.clone(), spellings.get(&name).cloned().unwrap_or(name));
-            *item = ast::SelectItem::ExprWithAlias { expr: expr.clone(), alias: ast::Ident::with_quote('"', alias) };
-        }
-    }
-}
-
-/// With its qualifiers. Expressions that differ only in their casts have one name.
-fn name_of(expr: &Expr) -> Vec<String> {
-    match expr {
-        Expr::Cast { expr, .. } | Expr::Nested(expr) => name_of(expr),
-        Expr::Identifier(name) => vec![name.value.clone()],
-        Expr::CompoundIdentifier(names) => names.iter().map(|it| it.value.clone()).collect(),
-        other => vec![other.to_string()],
-    }
 }
 
 /// Rewrites or refuses what DataFusion would answer wrongly.

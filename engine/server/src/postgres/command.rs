@@ -1,5 +1,6 @@
 //! The statements that are about the connection, and read no table.
 
+use ashlar_cube::arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
 use ashlar_cube::datafusion::sql::sqlparser::tokenizer::Token;
 
 #[derive(Debug, Clone, PartialEq)]
@@ -15,9 +16,16 @@ pub enum Command {
         value: Option<String>,
         scope: Scope,
     },
+    /// The same as a call of `set_config`, which gives the value.
+    SetConfig {
+        name: String,
+        value: String,
+        scope: Scope,
+    },
     SetIsolation(Option<Isolation>, Scope),
     ResetAll,
     Show(String),
+    ShowAll,
     /// Forgets a prepared statement, or all of them.
     Deallocate(Option<String>),
     DiscardAll,
@@ -68,13 +76,29 @@ impl Command {
             ["reset", name] => Self::Set { name: name.into(), value: None, scope: Scope::Connection },
             ["show", "transaction", "isolation", "level"] => Self::Show("transaction_isolation".into()),
             ["show", "time", "zone"] => Self::Show("timezone".into()),
+            ["show", "all"] => Self::ShowAll,
             ["show", name] => Self::Show(name.into()),
+            ["select", "set_config", ..] => set_config(&tokens[2..])?,
+            ["select", "pg_catalog", ".", "set_config", ..] => set_config(&tokens[4..])?,
             ["deallocate", name] | ["deallocate", "prepare", name] => {
                 Self::Deallocate((name != "all").then(|| name.into()))
             }
             ["discard", "all"] => Self::DiscardAll,
             _ => return None,
         })
+    }
+
+    /// The columns of its result, if it has one. They are all text.
+    pub fn columns(&self) -> Option<SchemaRef> {
+        let names = match self {
+            Self::SetConfig { .. } => vec!["set_config"],
+            Self::Show(name) => vec![name.as_str()],
+            Self::ShowAll => vec!["name", "setting"],
+            _ => return None,
+        };
+        Some(
+            Schema::new(Fields::from_iter(names.into_iter().map(|name| Field::new(name, DataType::Utf8, true)))).into(),
+        )
     }
 
     /// What the client is told when it is done.
@@ -84,7 +108,8 @@ impl Command {
             Self::End(tag) | Self::Savepoint(tag) => tag,
             Self::Set { value: None, .. } | Self::ResetAll => "RESET",
             Self::Set { .. } | Self::SetIsolation(..) => "SET",
-            Self::Show(_) => "SHOW",
+            Self::SetConfig { .. } => "SELECT 1",
+            Self::Show(_) | Self::ShowAll => "SHOW",
             Self::Deallocate(Some(_)) => "DEALLOCATE",
             Self::Deallocate(None) => "DEALLOCATE ALL",
             Self::DiscardAll => "DISCARD ALL",
@@ -101,6 +126,14 @@ fn assignment(words: &[&str], resets: bool, scope: Scope) -> Option<Command> {
     };
     // `500ms` without quotes is two tokens.
     Some(Command::Set { name: name.into(), value: (!resets).then(|| value.concat()), scope })
+}
+
+/// Its arguments must be constants.
+fn set_config(arguments: &[&Token]) -> Option<Command> {
+    use Token::{Comma, LParen, RParen, SingleQuotedString as Text};
+    let [LParen, Text(name), Comma, Text(value), Comma, is_local, RParen] = arguments else { return None };
+    let scope = if spell(is_local).parse().ok()? { Scope::Transaction } else { Scope::Connection };
+    Some(Command::SetConfig { name: name.clone(), value: value.clone(), scope })
 }
 
 fn isolation(modes: &[&str]) -> Option<Isolation> {

@@ -39,6 +39,7 @@ impl Connection {
     pub async fn serve(mut self) {
         let shared = self.shared.clone();
         let key = shared.cancel_keys.issue();
+        self.settings.process_id = key.key.0;
         if let Err(fault) = self.converse(&key).await {
             self.wire.close(fault).await;
         }
@@ -163,7 +164,8 @@ impl Connection {
         }
     }
 
-    pub fn obey(&mut self, command: &Command) -> Result<Option<RecordBatch>> {
+    fn obey(&mut self, command: &Command) -> Result<Option<RecordBatch>> {
+        let mut columns = Vec::new();
         match command {
             Command::Begin(isolation) => self.settings.begin(*isolation),
             Command::End(_) => self.settings.end(),
@@ -171,9 +173,14 @@ impl Connection {
             Command::Set { name, value, scope } => self.settings.set(name, value.as_deref(), *scope)?,
             Command::SetIsolation(isolation, scope) => self.settings.set_isolation(*isolation, *scope)?,
             Command::ResetAll => self.settings.reset_all(),
-            Command::Show(name) => {
-                let value: ArrayRef = Arc::new(StringArray::from(vec![self.settings.show(name)?]));
-                return Ok(Some(RecordBatch::try_from_iter([(name, value)])?));
+            Command::SetConfig { name, value, scope } => {
+                self.settings.set(name, Some(value), *scope)?;
+                columns.push(vec![self.settings.show(name)?]);
+            }
+            Command::Show(name) => columns.push(vec![self.settings.show(name)?]),
+            Command::ShowAll => {
+                let values = Settings::names().map(|name| self.settings.show(name)).collect::<Result<_>>()?;
+                columns = vec![Settings::names().map(String::from).collect(), values];
             }
             Command::Deallocate(name) => self.held.forget(name.as_deref()),
             Command::DiscardAll => {
@@ -181,7 +188,8 @@ impl Connection {
                 self.settings.reset_all();
             }
         }
-        Ok(None)
+        let columns = columns.into_iter().map(|texts| Arc::new(StringArray::from(texts)) as ArrayRef).collect();
+        Ok(command.columns().map(|schema| RecordBatch::try_new(schema, columns)).transpose()?)
     }
 }
 

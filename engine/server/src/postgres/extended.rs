@@ -8,7 +8,6 @@ use std::collections::HashMap;
 use ashlar_cube::arrow::datatypes::SchemaRef;
 use ashlar_cube::{Session, Value};
 
-use super::command::Command;
 use super::connection::Connection;
 use super::fault::{BAD_STATEMENT, BROKEN_PROTOCOL, NO_SUCH_PORTAL, NO_SUCH_STATEMENT, OVER_A_LIMIT};
 use super::pgwire::api::Type;
@@ -151,8 +150,9 @@ impl Connection {
             columns.map(|schema| Rows::none(schema).map(|rows| rows.description())).transpose()?
         } else {
             let mut portal = self.held.take_portal(&name)?;
-            if matches!(portal.statement, Some(Statement::Query(_) | Statement::Command(Command::Show(_)))) {
-                self.start(&mut portal).await?;
+            match &portal.statement {
+                Some(Statement::Command(command)) if command.columns().is_none() => {}
+                _ => self.start(&mut portal).await?,
             }
             self.held.portals.entry(name).or_insert(portal).rows.as_ref().map(Rows::description)
         };
@@ -212,9 +212,7 @@ impl Connection {
                 let (user, settings) = (self.user.clone(), self.settings.clone());
                 self.work(move |_, stop| catalog::signature(&user, &settings, &tokens, stop)).await?
             }
-            (_, Some(Statement::Command(show @ Command::Show(_)))) => {
-                Signature { columns: self.obey(&show)?.map(|batch| batch.schema()), ..Signature::default() }
-            }
+            (_, Some(Statement::Command(command))) => Signature { columns: command.columns(), ..Signature::default() },
             _ => Signature::default(),
         };
         self.held.statement(name)?.inferred = Some(signature.clone());

@@ -59,14 +59,21 @@ fn from_text(column_type: ColumnType, text: &str) -> Option<Value> {
         ColumnType::Date => DataType::Date32,
         ColumnType::Timestamp => DataType::Timestamp(TimeUnit::Microsecond, Some("+00:00".into())),
     };
-    // JDBC sends a date with its machine's offset after it.
-    let text = if column_type == ColumnType::Date { text.split_whitespace().next()? } else { text };
+    let text = if column_type == ColumnType::Date { date_in(text.trim())? } else { text };
     match ScalarValue::from(text).cast_to(&data_type).ok()? {
         ScalarValue::Boolean(truth) => truth.map(Value::Bool),
         ScalarValue::Date32(days) => days.map(Value::Date),
         ScalarValue::TimestampMicrosecond(micros, _) => micros.map(Value::Timestamp),
         _ => None,
     }
+}
+
+/// The date that `text` starts with. JDBC sends its machine's offset after it, or a whole time.
+fn date_in(text: &str) -> Option<&str> {
+    let Some((date, rest)) = text.split_once([' ', 'T']) else { return Some(text) };
+    let offset =
+        rest.strip_prefix(['+', '-']).map(|it| it.split(':').all(|two| two.len() == 2 && two.parse::<u8>().is_ok()));
+    offset.unwrap_or_else(|| from_text(ColumnType::Timestamp, text).is_some()).then_some(date)
 }
 
 /// Exact with an exponent too, which is how Python and Java write a small decimal.
@@ -95,5 +102,20 @@ fn from_binary(column_type: ColumnType, bytes: &[u8]) -> Option<Value> {
         ColumnType::Bool => (bytes.len() == 1).then(|| Value::Bool(bytes != [0])),
         ColumnType::Date => four?.checked_add(DAYS_TO_2000).map(Value::Date),
         ColumnType::Timestamp => eight?.checked_add(MICROS_TO_2000).map(Value::Timestamp),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_an_offset_or_a_time_may_follow_a_date() {
+        for rest in ["", " +01", " -03:30", " 23:00:00-05", "T23:00:00-05:00"] {
+            assert_eq!(from_text(ColumnType::Date, &format!("1970-01-02{rest}")), Some(Value::Date(1)), "{rest}");
+        }
+        for rest in [" BC", " +01 BC", " or so", " 1970-01-03", " +"] {
+            assert_eq!(from_text(ColumnType::Date, &format!("1970-01-02{rest}")), None, "{rest}");
+        }
     }
 }

@@ -46,6 +46,8 @@ const LIMITS: [&str; 4] = ["intermediate_limit", "transient_limit", "time_limit"
 
 #[derive(Clone)]
 pub struct Settings {
+    /// The first half of its cancel key.
+    pub process_id: i32,
     /// It has the limits of `now`, and is pinned while a transaction reads one snapshot.
     session: Session,
     first: Values,
@@ -78,13 +80,19 @@ impl Settings {
         for (name, value) in plain.chain(options.map(|word| word.split_once('=').unwrap_or((word, "")))) {
             first.set(name, value, &untouched)?;
         }
-        let mut settings = Self { session, now: first.clone(), first, afterwards: None };
+        let mut settings = Self { process_id: 0, session, now: first.clone(), first, afterwards: None };
         settings.apply();
         Ok(settings)
     }
 
     pub fn fixed() -> impl Iterator<Item = (&'static str, &'static str)> {
         FIXED.iter().map(|&(name, value, _)| (name, value))
+    }
+
+    /// Those of all the settings, the limits first.
+    pub fn names() -> impl Iterator<Item = &'static str> {
+        let others = FIXED.iter().map(|it| it.0).chain(IDLE.iter().map(|it| it.0));
+        LIMITS.into_iter().chain(["statement_timeout", "transaction_isolation"]).chain(others)
     }
 
     pub fn session(&self) -> &Session {

@@ -86,6 +86,7 @@ impl Caller<'_> {
             "current_user" | "session_user" | "user" | "pg_get_userbyid" => text(self.name),
             "current_setting" => text(&argument.map_or(Ok(String::new()), |name| self.settings.show(name))?),
             "pg_type_is_visible" | "pg_collation_is_visible" | "pg_function_is_visible" => Some(Value::Boolean(true)),
+            "pg_backend_pid" => Some(Value::Number(self.settings.process_id.to_string(), false)),
             "pg_is_in_recovery" => Some(Value::Boolean(false)),
             // Nothing has a comment, a definition or a size on disk.
             "obj_description" | "col_description" | "shobj_description" | "pg_size_pretty" => Some(Value::Null),
