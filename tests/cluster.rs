@@ -29,10 +29,7 @@ fn aggregates() {
             let question = questions.any();
             let query = question.query();
             let _note = OnPanic(format!("{count} facts: {query:#?}"));
-            match question.answer(&facts) {
-                Ok(answer) => properties::assert_agrees(&session, &query, &answer, facts.len() as u64),
-                Err(_) => assert_eq!(session.execute(&query).err().map(|it| it.kind()), Some("overflow")),
-            }
+            properties::assert_agrees(&session, &query, &question.answer(&facts), facts.len() as u64);
         }
     });
 }

@@ -3,6 +3,7 @@
 use std::sync::LazyLock;
 
 use crate::check::{Fixture, total};
+use crate::input_sizes::nested;
 
 static FACTS: LazyLock<Fixture> = LazyLock::new(|| {
     Fixture::flat(
@@ -89,8 +90,6 @@ fn computed_floats_compare_as_stored_ones_do() {
 
 #[test]
 fn nesting_does_not_multiply_the_work() {
-    let nested =
-        |open: &str, core: &str, close: &str, depth| [open.repeat(depth), core.into(), close.repeat(depth)].concat();
     for (condition, bits) in [
         (nested("coalesce(", "i", ", 9)", 126) + " > 2", 12),
         (nested("nvl(i, ", "9", ")", 40) + " > 2", 12),

@@ -101,12 +101,8 @@ fn ask(rng: &mut Rng, world: &World, sessions: &[Session], covered: &[Question])
         let (query, answer) = (question.query(), question.answer(&facts));
         for session in sessions {
             let _note = OnPanic(format!("{} facts: {query:#?}", facts.len()));
-            let Ok(answer) = &answer else {
-                assert_eq!(session.execute(&query).err().map(|it| it.kind()), Some("overflow"));
-                continue;
-            };
-            assert_agrees(session, &query, answer, facts.len() as u64);
-            served += usize::from(session.execute(&query).unwrap().stats().retrievals[0].rollup);
+            assert_agrees(session, &query, &answer, facts.len() as u64);
+            served += usize::from(session.execute(&query).is_ok_and(|cells| cells.stats().retrievals[0].rollup));
         }
     }
     served

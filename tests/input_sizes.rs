@@ -20,11 +20,11 @@ fn minutes_where(filter: impl Into<Filter>) -> Result<Value, Error> {
     answer(total(["ridden as it"]).filter(filter))
 }
 
-fn nested(open: &str, core: &str, close: &str, depth: usize) -> String {
+pub fn nested(open: &str, core: &str, close: &str, depth: usize) -> String {
     [open.repeat(depth), core.into(), close.repeat(depth)].concat()
 }
 
-fn chain(terms: usize, separator: &str, term: impl Fn(usize) -> String) -> String {
+pub fn chain(terms: usize, separator: &str, term: impl Fn(usize) -> String) -> String {
     (0..terms).map(term).collect::<Vec<_>>().join(separator)
 }
 

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use ashlar_cube::LocationLimit::{Intermediate, Transient};
 use ashlar_cube::{
-    Context, Error, GetAggregatesQuery, LocationLimit, QueriesResultLimit, QueriesTimeLimit, RetrievalKind,
-    RetrievalResultSizeError, Session, SetBy,
+    Cells, Context, Error, GetAggregatesQuery, LocationLimit, QueriesResultLimit, QueriesTimeLimit, RetrievalKind,
+    RetrievalResultSizeError, Session, SetBy, Strategy, Tuning,
 };
 
 use crate::check::{Fixture, Setting, assert_error, by, total};
@@ -16,7 +16,11 @@ use crate::rides::{FILES, MODEL, RIDES};
 pub type Verdict = Result<u64, (LocationLimit, u64, SetBy)>;
 
 pub fn verdict(session: &Session, query: &GetAggregatesQuery) -> Verdict {
-    match session.execute(query) {
+    verdict_on(session.execute(query))
+}
+
+pub fn verdict_on(outcome: Result<Cells, Error>) -> Verdict {
+    match outcome {
         Ok(cells) => Ok(cells.stats().locations),
         Err(Error::RetrievalResultSize(error)) => Err((error.limit, error.max, error.set_by)),
         Err(other) => panic!("wanted a result or a broken location limit, got: {other}"),
@@ -173,19 +177,9 @@ fn there_is_no_limit_until_one_is_set() {
 #[test]
 fn a_limit_of_over_a_million_is_exact_too() {
     const FACTS: u64 = 1_200_000;
-    let tuning = ashlar_cube::Tuning { strategy: Some(ashlar_cube::Strategy::Partitioned), ..Default::default() };
-    let session = crate::probe::numbers(FACTS as usize).with_tuning(tuning).open().unwrap().session();
-    let rows = |limit| {
-        let query = crate::check::by(["id"]).filter("amount % 100 <> 0");
-        let limit = ashlar_cube::QueriesResultLimit::with_limit(limit, u64::MAX);
-        session
-            .execute(&query.with_context_value(limit))
-            .map(|cells| cells.row_count() as u64)
-            .map_err(|error| error.kind())
-    };
+    let tuning = Tuning { strategy: Some(Strategy::Partitioned), ..Tuning::default() };
+    let session = numbers(FACTS as usize).with_tuning(tuning).open().unwrap().session();
+    let at = |limit| verdict(&session, &limited(&by(["id"]).filter("amount % 100 <> 0"), limit, u64::MAX)).ok();
     let locations = FACTS - FACTS / 100;
-    assert_eq!(
-        [rows(locations), rows(locations - 1), rows(1 << 20)],
-        [Ok(locations), Err("result_size"), Err("result_size")]
-    );
+    assert_eq!([locations, locations - 1, 1 << 20].map(at), [Some(locations), None, None]);
 }

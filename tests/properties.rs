@@ -11,7 +11,7 @@ use fastrand::Rng;
 use crate::check::{Setting, header, rows};
 use crate::generate::{Questions, Variety, for_each_seed, world};
 use crate::limits::{limited, verdict};
-use crate::naive::{Answer, Question, Row, Sorted, World, order};
+use crate::naive::{Answer, Overflow, Question, Row, Sorted, World, order};
 
 #[test]
 fn a_few_facts() {
@@ -82,10 +82,7 @@ impl Case {
             let (query, answer) = (question.query(), question.answer(&self.facts));
             for (setting, engine) in &self.engines {
                 let _note = OnPanic(format!("{} facts, under {setting:?}: {query:#?}", self.facts.len()));
-                match &answer {
-                    Ok(answer) => assert_agrees(&engine.session(), &query, answer, self.facts.len() as u64),
-                    Err(_) => assert_eq!(engine.session().execute(&query).err().map(|it| it.kind()), Some("overflow")),
-                }
+                assert_agrees(&engine.session(), &query, &answer, self.facts.len() as u64);
             }
         }
     }
@@ -103,7 +100,10 @@ impl Drop for OnPanic {
 }
 
 /// The engine gives the twin's answer with no limit and at the tightest ones, fails just below, and foretold it.
-pub fn assert_agrees(session: &Session, query: &GetAggregatesQuery, answer: &Answer, facts: u64) {
+pub fn assert_agrees(session: &Session, query: &GetAggregatesQuery, answer: &Result<Answer, Overflow>, facts: u64) {
+    let Ok(answer) = answer else {
+        return assert_eq!(session.execute(query).err().map(|it| it.kind()), Some("overflow"));
+    };
     let largest = *answer.retrievals.values().max().expect("a query has a retrieval");
     let all = answer.retrievals.values().sum();
     for query in [query, &limited(query, largest, all)] {

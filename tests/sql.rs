@@ -11,6 +11,7 @@ use std::sync::LazyLock;
 use ashlar_cube::{Cells, ColumnType, Result, Session, SqlQuery, Value};
 
 use crate::check::{Fixture, header, rows, table, text, unpadded};
+use crate::input_sizes::{chain, nested};
 use crate::rides::{FILES, MODEL};
 
 /// The rides, with measures that read elsewhere, and two more cubes of the same facts.
@@ -468,11 +469,6 @@ fn a_statement_that_writes_names_a_file_or_is_not_one_query_is_refused() {
 
 #[test]
 fn input_past_a_size_limit_is_an_error_that_names_it() {
-    let nested =
-        |open: &str, core: &str, close: &str, depth| [open.repeat(depth), core.into(), close.repeat(depth)].concat();
-    let chain = |terms: usize, separator: &str, term: fn(usize) -> String| {
-        (0..terms).map(term).collect::<Vec<_>>().join(separator)
-    };
     let minutes_where = |condition: String| format!("select sum(minutes) as m from cubes.rides where {condition}");
     let of_length = |bytes: usize| format!("select 1 as one{}", " ".repeat(bytes - "select 1 as one".len()));
     let cube_of =

@@ -9,15 +9,11 @@ use ashlar_cube::{
 
 use super::{FLEET, two_sessions};
 use crate::check::rows;
-use crate::limits::Verdict;
+use crate::limits::{Verdict, verdict_on};
 use crate::probe::{Probe, eventually, numbers};
 
 fn verdict(session: &Session, statement: impl Into<SqlQuery>) -> Verdict {
-    match session.sql(statement) {
-        Ok(cells) => Ok(cells.stats().locations),
-        Err(Error::RetrievalResultSize(error)) => Err((error.limit, error.max, error.set_by)),
-        Err(other) => panic!("wanted a result or a broken location limit, got: {other}"),
-    }
+    verdict_on(session.sql(statement))
 }
 
 fn limited(statement: &str, intermediate: u64, transient: u64) -> SqlQuery {
