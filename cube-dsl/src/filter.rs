@@ -4,7 +4,7 @@ use std::ops::Not;
 
 use crate::Value;
 
-/// A condition on levels and columns: SQL text, or made from [`level`] and [`column`].
+/// A condition on levels and columns: SQL text, or made from [`level`] and [`column`](column()).
 ///
 /// The helpers treat null as a member like any other, so `ne("x")` and `!eq("x")` keep it.
 #[derive(Debug, Clone, PartialEq)]
