@@ -4,7 +4,7 @@ use std::ops::Not;
 
 use crate::Value;
 
-/// A condition on levels and columns: SQL text, or made from [`level`] and [`column`].
+/// A condition on levels and columns: SQL text, or made from [`level`] and [`column`](column()).
 ///
 /// The helpers treat null as a member like any other, so `ne("x")` and `!eq("x")` keep it.
 #[derive(Debug, Clone, PartialEq)]
@@ -106,6 +106,7 @@ impl Filter {
     }
 
     /// The filter as SQL, in which `$__1`, `$__2` and so on stand for the values returned beside it.
+    #[doc(hidden)]
     pub fn to_sql(&self) -> (String, Vec<Value>) {
         let mut values = Vec::new();
         (self.0.to_sql(&mut values), values)

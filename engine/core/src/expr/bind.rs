@@ -35,8 +35,12 @@ pub(crate) struct Params<'a> {
     pub listed: &'a [Value],
 }
 
-impl Params<'_> {
+impl<'a> Params<'a> {
     pub const NONE: Params<'static> = Params { named: None, listed: &[] };
+
+    pub fn named(values: &'a IndexMap<String, Value>) -> Self {
+        Self { named: Some(values), listed: &[] }
+    }
 
     /// Whether `error` is for a param that has no value.
     pub fn is_missing(error: &Error) -> bool {
@@ -172,7 +176,7 @@ impl<S: Scope> Binder<'_, S> {
 
 /// A number as a decimal, if it is too large for an integer, or has more digits than a float would keep.
 fn beyond_a_float(digits: &str) -> Option<ScalarValue> {
-    if !digits.contains(['.', 'e', 'E']) && digits.parse::<u64>().is_ok_and(|whole| whole > 1 << 63) {
+    if !digits.contains(['.', 'e', 'E']) && digits.parse::<u128>().is_ok_and(|whole| whole > 1 << 63) {
         return super::comparison::decimal(digits);
     }
     let significant = digits.trim_start_matches(['0', '.']).trim_end_matches('0');
