@@ -8,67 +8,16 @@ use ashlar_cube::{
     Context, Filter, GetAggregatesQuery, Limit, ParseError, SqlQuery, Value, same_name, value_from_json,
 };
 use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap_complete::Shell;
 use serde_json::value::RawValue;
 
-use crate::node::{self, ClusterArgs, NodeArgs};
-use crate::serve::{self, ServeArgs};
-
-const OVERVIEW: &str = "\
-Examples:
-  ashlar check orders.csv
-  ashlar query orders.csv --by channel -m 'sum(quantity) as units'
-  ashlar query model.toml --by city --pivot year -m revenue --subtotals
-
-Exit status:
-  0 success, 1 an error, 2 wrong usage, 3 a limit stopped the query, 130 Ctrl-C";
-
-const QUERY_EXAMPLES: &str = "\
-Examples:
-  ashlar query model.toml --by city --pivot year -m revenue --subtotals
-  ashlar query model.toml --by product -m revenue --order-by 'revenue desc' --top 5
-  ashlar query model.toml --by month -m revenue --where 'city = $city' --param city=Porto
-  ashlar query orders.csv --by channel -m 'sum(quantity) as units' --output units.csv";
-
-const EXPLAIN_EXAMPLES: &str = "\
-Examples:
-  ashlar explain model.toml --by city,year -m revenue --subtotals
-  ashlar explain model.toml --by day,product -m revenue --analyze
-  ashlar explain model.toml --by city -m 'parent(revenue, geography)' --format mermaid";
-
-const SQL_EXAMPLES: &str = "\
-Examples:
-  ashlar sql model.toml 'select city, measure(revenue) from cubes.sales group by city'
-  ashlar sql orders.csv 'select * from orders where quantity > $least' --param least=3";
-
-const CHECK_EXAMPLES: &str = "\
-Examples:
-  ashlar check model.toml
-  ashlar check orders.parquet";
-
-const DECIDE_EXAMPLES: &str = "\
-Examples:
-  ashlar decide model.toml tariff parcels.csv
-  ashlar decide model.toml tariff parcels.parquet --output priced.csv";
-
-const REFRESH_EXAMPLES: &str = "\
-Examples:
-  ashlar refresh model.toml --state state
-  ashlar refresh model.toml hourly --state state";
-
-const RUN_EXAMPLES: &str = "\
-Examples:
-  ashlar run model.toml --state state
-  ashlar run model.toml --watch";
-
-const BATCH_EXAMPLES: &str = r#"The ops are query, sql, explain, set, describe, commit, sync, decide, refresh, run_due and history.
-
-Examples:
-  echo '{"op": "query", "by": ["year"], "measures": ["revenue"]}' | ashlar batch model.toml
-  ashlar batch model.toml --time-limit 5s < requests.jsonl"#;
+use crate::examples;
+use crate::node::{ClusterArgs, NodeArgs};
+use crate::serve::ServeArgs;
 
 /// Query OLAP cubes over your files, with limits on what a query may hold.
 #[derive(Parser)]
-#[command(name = "ashlar", version, after_help = OVERVIEW)]
+#[command(name = "ashlar", version, after_help = examples::OVERVIEW)]
 pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
@@ -77,10 +26,10 @@ pub struct Cli {
 #[derive(Subcommand)]
 pub enum Command {
     /// Run a query, and print its result
-    #[command(after_help = QUERY_EXAMPLES)]
+    #[command(after_help = examples::QUERY)]
     Query(QueryArgs),
     /// Show a query's retrievals, and how large each can get
-    #[command(after_help = EXPLAIN_EXAMPLES)]
+    #[command(after_help = examples::EXPLAIN)]
     Explain {
         /// Also run the query, and show what each retrieval found
         #[arg(long)]
@@ -89,16 +38,16 @@ pub enum Command {
         query: QueryArgs,
     },
     /// Run a read-only SQL statement over the tables, and over cubes.NAME
-    #[command(after_help = SQL_EXAMPLES)]
+    #[command(after_help = examples::SQL)]
     Sql(SqlArgs),
     /// Validate a model and its data, and describe what is in them
-    #[command(after_help = CHECK_EXAMPLES)]
+    #[command(after_help = examples::CHECK)]
     Check(EngineArgs),
     /// Run a decision table over the rows of a file
-    #[command(after_help = DECIDE_EXAMPLES)]
+    #[command(after_help = examples::DECIDE)]
     Decide(DecideArgs),
     /// Bring calculated tables up to date
-    #[command(after_help = REFRESH_EXAMPLES)]
+    #[command(after_help = examples::REFRESH)]
     Refresh {
         #[command(flatten)]
         engine: EngineArgs,
@@ -107,7 +56,7 @@ pub enum Command {
         table: Option<String>,
     },
     /// Run the analytics and calculated tables that are due
-    #[command(after_help = RUN_EXAMPLES)]
+    #[command(after_help = examples::RUN)]
     Run {
         /// Go on, and sync the source files before each run
         #[arg(long)]
@@ -116,14 +65,20 @@ pub enum Command {
         engine: EngineArgs,
     },
     /// Answer JSON requests from standard input, one a line
-    #[command(after_help = BATCH_EXAMPLES)]
+    #[command(after_help = examples::BATCH)]
     Batch(EngineArgs),
     /// Serve a model: the explorer page, an HTTP API and the PostgreSQL wire
-    #[command(after_help = serve::EXAMPLES)]
+    #[command(after_help = examples::SERVE)]
     Serve(ServeArgs),
     /// Serve a model's cubes as a data node of a cluster
-    #[command(after_help = node::EXAMPLES)]
+    #[command(after_help = examples::NODE)]
     Node(NodeArgs),
+    /// Print a script that makes a shell complete commands and flags
+    #[command(after_help = examples::COMPLETIONS)]
+    Completions {
+        /// The shell
+        shell: Shell,
+    },
 }
 
 #[derive(Args)]
@@ -232,7 +187,7 @@ pub struct DecideArgs {
 
 #[derive(Args)]
 pub struct OutputArgs {
-    /// Without it, the extension of --output decides, or else it is table
+    /// Mermaid is for `explain` [default: by the extension of --output, or else table]
     #[arg(long)]
     pub format: Option<Format>,
     /// Write to this file, and not to standard output
@@ -245,7 +200,6 @@ pub enum Format {
     Table,
     Csv,
     Json,
-    /// A flowchart of the plan, for `explain`
     Mermaid,
 }
 

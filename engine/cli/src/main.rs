@@ -3,6 +3,7 @@
 //! Results go to standard output, and everything else to standard error.
 
 mod args;
+mod examples;
 mod failure;
 mod node;
 mod open;
@@ -14,7 +15,8 @@ use std::io;
 use std::mem::ManuallyDrop;
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
+use clap_complete::Shell;
 
 use args::{Cli, Command, DecideArgs, EngineArgs, Format, QueryArgs, SqlArgs};
 use failure::Failure;
@@ -36,6 +38,7 @@ fn main() -> ExitCode {
         Command::Batch(args) => batch(&args),
         Command::Serve(args) => serve::serve(&args),
         Command::Node(args) => node::node(&args),
+        Command::Completions { shell } => completions(shell),
     };
     outcome.map_or_else(Failure::report, |()| ExitCode::SUCCESS)
 }
@@ -101,4 +104,11 @@ fn batch(args: &EngineArgs) -> Result<(), Failure> {
         }
         Err(other) => Err(other),
     }
+}
+
+fn completions(shell: Shell) -> Result<(), Failure> {
+    // The generator panics if a write fails, as one does on a closed pipe.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "ashlar", &mut script);
+    output::print(|out| out.write_all(&script))
 }

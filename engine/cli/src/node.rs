@@ -14,13 +14,6 @@ use crate::failure::Failure;
 use crate::open::{open, wait_for_signal};
 use crate::output::{self, report};
 
-pub const EXAMPLES: &str = "\
-The limits are ceilings for every query. All nodes need the same secret in ASHLAR_TOKEN.
-
-Examples:
-  ashlar node model.toml --listen 127.0.0.1:7702
-  ashlar node model.toml --listen 0.0.0.0:7702 --tls-cert cert.pem --tls-key key.pem --intermediate-limit 1000000";
-
 #[derive(Args)]
 pub struct NodeArgs {
     /// Where to serve query nodes; port 0 picks a free one

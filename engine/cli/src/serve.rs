@@ -14,14 +14,6 @@ use crate::output;
 /// The one user of a model that has none.
 const GUEST: &str = "ashlar";
 
-pub const EXAMPLES: &str = "\
-The limits are ceilings for all but admins, and --time-limit is 30s unless it is given.
-
-Examples:
-  ashlar serve orders.csv
-  ashlar serve model.toml --state state --sync-every 10s
-  ashlar serve model.toml --http 0.0.0.0:443 --postgres 0.0.0.0:5432 --tls-cert cert.pem --tls-key key.pem";
-
 #[derive(Args)]
 pub struct ServeArgs {
     /// Where to serve the explorer and the API; port 0 picks a free one

@@ -1,26 +1,32 @@
 //! Runs the commands of the README and of every page in `docs`, and compares what they print with what the page shows.
 //!
 //! In a `console` block, a line that starts with `$ ` is a command, and the lines beneath it are its standard output
-//! and then its standard error. It runs in `sh` from the root of the repository, unless it isn't one of Ashlar's.
+//! and then its standard error. It runs in `sh`, from the root of the repository.
+//!
+//! A block that names a file after its language, as in `toml model.toml`, is added to the end of that file. From then on
+//! the page's commands run in a folder that has only its files.
 
-use std::fs;
+use std::fs::{self, File};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
 
-struct Example {
-    /// The page and the line.
-    place: String,
-    command: String,
-    shown: String,
+/// A fenced block of a page.
+struct Block {
+    /// What follows the opening fence: a language, and maybe a file's name.
+    label: String,
+    /// The number of that line.
+    line: usize,
+    text: String,
 }
 
 #[test]
 fn every_command_prints_what_its_page_shows() {
-    let examples: Vec<_> = pages().iter().flat_map(|page| examples(page)).filter(Example::runs_ashlar).collect();
-    assert!(!examples.is_empty(), "no example was found");
-    let faults: Vec<_> = examples.iter().filter_map(Example::fault).collect();
+    let outcomes: Vec<_> = pages().iter().flat_map(|page| follow(page)).collect();
+    assert!(!outcomes.is_empty(), "no example was found");
+    let faults: Vec<_> = outcomes.into_iter().filter_map(Result::err).collect();
     assert!(faults.is_empty(), "\n{}", faults.join("\n"));
 }
 
@@ -38,43 +44,52 @@ fn pages() -> Vec<PathBuf> {
     docs.filter(|path| path.extension().is_some_and(|it| it == "md")).chain(["README.md".into()]).collect()
 }
 
-fn examples(page: &Path) -> Vec<Example> {
+fn blocks(page: &Path) -> Vec<Block> {
     let text = fs::read_to_string(Path::new(ROOT).join(page)).unwrap();
-    let (mut lines, mut examples) = (text.lines().zip(1..), Vec::new());
-    while lines.any(|(line, _)| line == "```console") {
-        let earlier = examples.len();
-        for (line, number) in lines.by_ref().take_while(|&(line, _)| line != "```") {
-            let place = format!("{}:{number}", page.display());
-            match (line.strip_prefix("$ "), &mut examples[earlier..]) {
-                (Some(command), _) => examples.push(Example { place, command: command.into(), shown: String::new() }),
-                (None, [.., Example { shown, .. }]) => shown.extend([line, "\n"]),
-                (None, []) => panic!("{place}: a console block starts with a command"),
+    let (mut lines, mut blocks) = (text.lines().zip(1..), Vec::new());
+    while let Some((label, line)) = lines.find_map(|(text, line)| Some((text.strip_prefix("```")?, line))) {
+        let text = lines.by_ref().take_while(|&(text, _)| text != "```").flat_map(|(text, _)| [text, "\n"]).collect();
+        blocks.push(Block { label: label.into(), line, text });
+    }
+    blocks
+}
+
+/// Does as a reader of the page would, and says for each command what is wrong with it, if anything.
+fn follow(page: &Path) -> Vec<Result<(), String>> {
+    let own_folder = tempfile::tempdir().unwrap();
+    let (mut folder, mut outcomes) = (Path::new(ROOT), Vec::new());
+    for Block { label, line, text } in blocks(page) {
+        let place = format!("{}:{line}", page.display());
+        if let Some((_, name)) = label.split_once(' ') {
+            folder = own_folder.path();
+            let mut file = File::options().create(true).append(true).open(folder.join(name)).unwrap();
+            file.write_all(text.as_bytes()).unwrap();
+        } else if label == "console" {
+            assert!(text.starts_with("$ "), "{place}: a console block starts with a command");
+            for example in text[2..].trim_end_matches('\n').split("\n$ ") {
+                let (command, shown) = example.split_once('\n').unwrap_or((example, ""));
+                outcomes.push(check(command, shown, folder).map_err(|fault| format!("{place}: {fault}")));
             }
         }
     }
-    examples
+    outcomes
 }
 
-impl Example {
-    fn script(&self) -> String {
-        self.command.replace("cargo run -q -- ", "ashlar ")
+fn check(command: &str, shown: &str, folder: &Path) -> Result<(), String> {
+    let output = shell(&command.replace("cargo run -q -- ", "ashlar "), folder).output().unwrap();
+    let printed = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+    if without_timings(&printed).lines().eq(without_timings(shown).lines()) {
+        return Ok(());
     }
+    Err(format!("`{command}` prints\n{printed}but the page shows\n{shown}"))
+}
 
-    fn runs_ashlar(&self) -> bool {
-        self.script().split("| ").any(|stage| stage.starts_with("ashlar ") || stage.starts_with("docs/examples/"))
-    }
-
-    /// What is wrong with it, if anything.
-    fn fault(&self) -> Option<String> {
-        let script = format!(r#"ashlar() {{ "$ASHLAR" "$@"; }}; {}"#, self.script());
-        let mut shell = Command::new("sh");
-        shell.args(["-c", &script]).env("ASHLAR", env!("CARGO_BIN_EXE_ashlar")).current_dir(ROOT);
-        let output = shell.output().unwrap();
-        let printed = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
-        let Self { place, command, shown } = self;
-        (without_timings(&printed) != without_timings(shown))
-            .then(|| format!("{place}: `{command}` prints\n{printed}but the page shows\n{shown}"))
-    }
+/// A shell in `folder`, for which `ashlar` is the binary under test.
+pub fn shell(script: &str, folder: &Path) -> Command {
+    let mut shell = Command::new("sh");
+    shell.args(["-c", &format!(r#"ashlar() {{ "$ASHLAR" "$@"; }}; {script}"#)]);
+    shell.env("ASHLAR", env!("CARGO_BIN_EXE_ashlar")).current_dir(folder);
+    shell
 }
 
 /// Drops the number from `2.29 ms`, `1.50 s` and `"seconds":0.002`.
