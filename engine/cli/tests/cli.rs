@@ -3,9 +3,11 @@
 #[cfg(unix)]
 mod cluster;
 mod crash;
+mod help;
 #[cfg(unix)]
 mod manual;
 mod runs;
+mod schema;
 mod serve;
 
 use std::fs;
