@@ -83,3 +83,7 @@ struct Sql;
 #[cfg(doctest)]
 #[doc = include_str!("../docs/roles.md")]
 struct Roles;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/tutorial.md")]
+struct Tutorial;
