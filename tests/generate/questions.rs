@@ -111,6 +111,7 @@ impl Questions<'_> {
                 Expr::Between(subject.into(), low, high)
             }
             4 => self.field(INTEGERS).binary(operator, self.integer()),
+            5 if self.rng.bool() => self.field(&["weight"]).binary(operator, self.float_term()),
             _ => {
                 let value = self.sample(&subject);
                 subject.binary(operator, Expr::Constant(value))
@@ -195,8 +196,14 @@ impl Questions<'_> {
                 let other = if self.rng.bool() { self.field(DECIMALS) } else { self.field(INTEGERS) };
                 self.field(DECIMALS).binary(pick(self.rng, &[Add, Subtract, Multiply]), other)
             }
+            2 => self.case(Self::integer),
             _ => self.integer(),
         }
+    }
+
+    fn case(&mut self, value: fn(&mut Self) -> Expr) -> Expr {
+        let arms = (0..self.rng.usize(1..4)).map(|_| [self.condition(1), value(self)]).collect();
+        Expr::Case(arms, self.rng.bool().then(|| value(self).into()))
     }
 
     fn integer(&mut self) -> Expr {
@@ -209,8 +216,9 @@ impl Questions<'_> {
     }
 
     fn float_term(&mut self) -> Expr {
-        match self.rng.u8(..3) {
-            0 => self.field(&["weight"]),
+        match self.rng.u8(..7) {
+            0 | 2 => self.field(&["weight"]),
+            3 => self.case(|this| this.field(&["weight"]).binary(Multiply, this.small_integer())),
             1 => self.field(&["weight"]).binary(pick(self.rng, &[Add, Subtract, Multiply]), self.field(INTEGERS)),
             _ => self.field(&["units", "weight", "price"]).binary(Divide, self.field(INTEGERS)),
         }

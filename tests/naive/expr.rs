@@ -19,6 +19,8 @@ pub enum Expr {
     IsNull(Box<Expr>),
     In(Box<Expr>, Vec<Value>),
     Between(Box<Expr>, Value, Value),
+    /// Conditions with their values, and the value otherwise.
+    Case(Vec<[Expr; 2]>, Option<Box<Expr>>),
 }
 
 /// A column or a level, and its place in a fact.
@@ -59,6 +61,14 @@ impl Expr {
                 let value = inner.evaluate(scope)?;
                 Operator::And.apply(&Operator::AtLeast.apply(&value, low)?, &Operator::AtMost.apply(&value, high)?)
             }
+            (Self::Case(arms, otherwise), _) => {
+                for [condition, value] in arms {
+                    if condition.holds(scope)? {
+                        return value.evaluate(scope);
+                    }
+                }
+                otherwise.as_ref().map_or(Ok(Value::Null), |value| value.evaluate(scope))
+            }
             _ => panic!("`{self}` is on the wrong side of an aggregate call"),
         }
     }
@@ -89,6 +99,10 @@ impl fmt::Display for Expr {
                 write!(f, "({inner} in ({}))", list.iter().map(literal).collect::<Vec<_>>().join(", "))
             }
             Self::Between(inner, low, high) => write!(f, "({inner} between {} and {})", literal(low), literal(high)),
+            Self::Case(arms, otherwise) => {
+                let arms: String = arms.iter().map(|[condition, value]| format!(" when {condition} then {value}")).collect();
+                write!(f, "(case{arms}{} end)", otherwise.iter().map(|value| format!(" else {value}")).collect::<String>())
+            }
         }
     }
 }

@@ -12,7 +12,7 @@ use ashlar_dsl::{ColumnType, Value, same_name};
 
 use crate::cube::Members;
 use crate::store::Snapshot;
-use crate::store::values::ranks;
+use crate::store::ranks;
 use crate::types::{arrow_type, normal_type, scalar, value_at};
 use crate::{Result, Stats};
 

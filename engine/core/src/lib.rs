@@ -98,6 +98,8 @@ pub use description::{
 pub use engine::{Engine, Metrics};
 pub use error::{Error, LocationLimit, Result, RetrievalResultSizeError, SetBy};
 pub use expr::has_too_many_dots;
+#[doc(hidden)]
+pub use expr::walk;
 pub use remote::{CallFailure, Transport};
 pub use render::Pivot;
 pub use report::{

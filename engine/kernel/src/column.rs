@@ -9,7 +9,7 @@ use crate::block::{BLOCK_ROWS, Block, Zone};
 use crate::encoding::{Header, encode};
 use crate::flags::unpack_flags;
 use crate::selection::Rows;
-use crate::simd::vectorised;
+use crate::simd::{prefetch, vectorised};
 use crate::{Budget, Stop};
 
 /// The rows of a page.
@@ -200,6 +200,14 @@ impl Column {
     #[inline]
     pub(crate) fn block(&self, index: usize) -> Block<'_> {
         self.headers[index].block(&self.words)
+    }
+
+    /// The same, for a scan that will want the next block too. It reads several columns by turns, and the CPU's own
+    /// guesses run too little ahead of that.
+    #[inline]
+    pub(crate) fn block_of_scan(&self, index: usize) -> Block<'_> {
+        self.headers.get(index + 1).into_iter().for_each(|next| prefetch(&self.words[next.offsets()]));
+        self.block(index)
     }
 }
 

@@ -98,7 +98,7 @@ impl Header {
     }
 
     #[inline]
-    fn offsets(&self) -> Range<usize> {
+    pub fn offsets(&self) -> Range<usize> {
         let start = self.start as usize;
         start..start + (usize::from(self.rows) * usize::from(self.width)).div_ceil(8)
     }

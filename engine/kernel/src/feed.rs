@@ -33,10 +33,13 @@ pub(crate) struct Fed {
 pub(crate) struct Encoded<'a> {
     pub block: Block<'a>,
     pub rows: Rows<'a>,
+    pub len: usize,
     /// Which of them count. Empty if all do.
     pub valid: &'a [bool],
-    /// The zone of just those that count, if it is known without a look at them.
+    /// The block's zone, if it is a column's.
     pub zone: Option<Zone>,
+    /// Whether every value of the block counts.
+    pub is_whole: bool,
 }
 
 impl Feed {
@@ -62,14 +65,28 @@ impl Feed {
             let offsets = fed.lanes.first().map_or(Offsets::Zero, |lane| Offsets::U64(bytemuck::cast_slice(lane)));
             // Offsets from zero wrap round to any value.
             let block = Block { zone: Zone { min: 0, max: i64::MAX }, offsets, validity: None };
-            return Ok(Encoded { block, rows: Rows::All, valid: &fed.valid, zone: None });
+            return Ok(Encoded {
+                block,
+                rows: Rows::All,
+                len: selection.len,
+                valid: &fed.valid,
+                zone: None,
+                is_whole: false,
+            });
         };
-        let block = column.block(selection.block);
+        let block = selection.of(column);
         fed.valid.clear();
         self.filter.narrow(selection, &mut fed.valid)?;
-        let zone = (fed.valid.is_empty() && selection.len == selection.block_rows).then_some(block.zone);
+        let is_whole = fed.valid.is_empty() && selection.len == selection.block_rows;
         selection.drop_nulls(&mut fed.valid, &block);
-        Ok(Encoded { block, rows: selection.rows, valid: &fed.valid, zone })
+        Ok(Encoded {
+            block,
+            rows: selection.rows,
+            len: selection.len,
+            valid: &fed.valid,
+            zone: Some(block.zone),
+            is_whole,
+        })
     }
 }
 

@@ -20,14 +20,20 @@ pub(crate) fn from_ordered_in_place(values: &mut [i64]) -> &mut [f64] {
     bytemuck::cast_slice_mut(values)
 }
 
+/// Around this float, adding one to the bits adds one to the value.
+pub(crate) const MIDDLE: f64 = (3u64 << 51) as f64;
+
+/// An integer within 2⁵¹ of zero as a float. Few CPUs can convert vectors of 64 bits, and all can do this.
+#[inline(always)]
+pub(crate) fn from_small(value: i64) -> f64 {
+    f64::from_bits(MIDDLE.to_bits().wrapping_add_signed(value)) - MIDDLE
+}
+
 /// Replaces integers by the nearest floats.
 pub(crate) fn from_integers(values: &mut [i64]) -> &mut [f64] {
-    // Few CPUs convert vectors of 64 bits. But around this float, adding one to the bits adds one to the value.
-    const MIDDLE: f64 = (3u64 << 51) as f64;
-    let small = |value: i64| f64::from_bits(MIDDLE.to_bits().wrapping_add_signed(value)) - MIDDLE;
     vectorised! {
         match values.iter().fold(0, |bits, value| bits | value.wrapping_add(1 << 51)) >> 52 {
-            0 => values.iter_mut().for_each(|value| *value = small(*value).to_bits() as i64),
+            0 => values.iter_mut().for_each(|value| *value = from_small(*value).to_bits() as i64),
             _ => values.iter_mut().for_each(|value| *value = (*value as f64).to_bits() as i64),
         }
     }

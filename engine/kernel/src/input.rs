@@ -89,12 +89,12 @@ impl Input {
         let Selection { block, rows, len, .. } = selection;
         match self {
             Self::Column(column) => {
-                let block = column.block(block);
+                let block = selection.of(column);
                 block.decode(rows, out);
                 selection.drop_nulls(valid, &block);
             }
             Self::Lookup(codes, table) => {
-                codes.block(block).decode(rows, out);
+                selection.of(codes).decode(rows, out);
                 if !table.valid.is_empty() {
                     flags(valid, len)
                         .iter_mut()

@@ -8,6 +8,7 @@ use std::ops::RangeInclusive;
 
 use crate::Column;
 use crate::block::Block;
+use crate::float::{MIDDLE, from_small};
 use crate::offsets::Offset;
 use crate::selection::{Rows, Selection};
 
@@ -96,8 +97,14 @@ impl Layout {
     #[inline]
     pub(crate) fn unpack(&self, digit: usize, words: &[Vec<u64>]) -> impl Iterator<Item = u32> {
         let Place { digit, word, stride } = self.places[digit];
-        let (stride, count) = (Divisor::new(stride), Divisor::new(digit.count));
-        words[word].iter().map(move |&key| digit.first + count.divide(stride.divide(key).0).1 as u32)
+        let (stride, count, is_small) = (Divisor::new(stride), Divisor::new(digit.count), self.spaces[word] <= SMALL);
+        words[word].iter().map(move |&key| {
+            digit.first
+                + match is_small {
+                    true => count.remainder_of_small(stride.quotient_of_small(from_small(key as i64))) as u32,
+                    false => count.divide(stride.divide(key).0).1 as u32,
+                }
+        })
     }
 
     /// Writes the words of the keys of some rows.
@@ -181,6 +188,9 @@ impl Place {
     }
 }
 
+/// Up to here, the error of a float's quotient is too small to change how it rounds.
+const SMALL: u64 = 1 << 48;
+
 /// Divides numbers below 2⁶³ by multiplying, which is several times faster than the instruction.
 #[derive(Clone, Copy)]
 struct Divisor {
@@ -191,6 +201,18 @@ struct Divisor {
 impl Divisor {
     fn new(divisor: u64) -> Self {
         Self { divisor, reciprocal: u64::MAX / divisor }
+    }
+
+    /// Floats do the same as vectors. Rounding to the nearest from half a divisor lower rounds down.
+    #[inline(always)]
+    fn quotient_of_small(self, number: f64) -> f64 {
+        let divisor = self.divisor as f64;
+        (number - (divisor - 1.0) / 2.0) * (1.0 / divisor) + MIDDLE - MIDDLE
+    }
+
+    #[inline(always)]
+    fn remainder_of_small(self, number: f64) -> u64 {
+        (number - self.quotient_of_small(number) * self.divisor as f64 + MIDDLE).to_bits() - MIDDLE.to_bits()
     }
 
     /// The quotient and the remainder. The first guess is at most one too low.

@@ -41,6 +41,7 @@ pub(crate) trait Series: Copy {
     type Offset: Offset;
 
     fn at(self, row: usize) -> u64;
+    fn head(self, rows: usize) -> Self;
     fn within(self, rows: Range<usize>) -> impl Iterator<Item = Self::Offset>;
 
     /// The sum of some of them, which may wrap.
@@ -63,6 +64,11 @@ impl<O: Offset> Series for &[O] {
     }
 
     #[inline(always)]
+    fn head(self, rows: usize) -> Self {
+        &self[..rows]
+    }
+
+    #[inline(always)]
     fn within(self, rows: Range<usize>) -> impl Iterator<Item = O> {
         self[rows].iter().copied()
     }
@@ -74,6 +80,11 @@ impl Series for Planes<'_> {
     #[inline(always)]
     fn at(self, row: usize) -> u64 {
         self.low.at(row) | self.high.at(row) << 16
+    }
+
+    #[inline(always)]
+    fn head(self, rows: usize) -> Self {
+        Self { low: &self.low[..rows], high: &self.high[..rows] }
     }
 
     #[inline(always)]

@@ -8,11 +8,15 @@ use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
 
-use parking_lot::{Condvar, Mutex};
+use parking_lot::{Condvar, Mutex, MutexGuard};
 
 /// Room for an expression nested to the limit, in a debug build too. Untouched pages cost nothing.
 const HELPER_STACK_BYTES: usize = 16 << 20;
+
+/// How long a caller waits for its helpers before it sleeps.
+const SPIN: Duration = Duration::from_micros(200);
 
 /// The threads of one engine.
 pub struct Pool {
@@ -143,7 +147,15 @@ impl Pool {
 
         let mut state = self.queue.state.lock();
         state.jobs.retain(|other| !Arc::ptr_eq(other, &job));
-        self.queue.left.wait_while(&mut state, |_| job.inside.load(Ordering::Relaxed) > 0);
+        // A helper's last task ends sooner than a sleeping thread wakes.
+        let is_helped = || job.inside.load(Ordering::Relaxed) > 0;
+        MutexGuard::unlocked(&mut state, || {
+            let start = Instant::now();
+            while is_helped() && start.elapsed() < SPIN {
+                std::thread::yield_now();
+            }
+        });
+        self.queue.left.wait_while(&mut state, |_| is_helped());
         drop(state);
         if let Some(panic) = own.err().or_else(|| job.panic.lock().take()) {
             resume_unwind(panic);

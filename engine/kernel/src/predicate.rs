@@ -110,7 +110,7 @@ impl Predicate {
         match (self.judge_block(block), self) {
             (Some(true), _) => {}
             (Some(false), _) => mask.fill(false),
-            (None, Self::In(column, set)) => set.refine(column.block(block), mask),
+            (None, Self::In(column, set)) => set.refine(column.block_of_scan(block), mask),
             (None, Self::Compare(comparison, sides)) => compare(*comparison, sides, block, mask)?,
             (None, Self::All(terms)) => terms.iter().try_for_each(|term| term.refine(block, mask))?,
             (None, Self::Any(terms)) => {

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use crate::Column;
 use crate::block::Block;
 use crate::flags::unpack_flags;
 use crate::offsets::Series;
@@ -30,6 +31,12 @@ impl Selection<'_> {
     /// Every row of a block.
     pub(crate) fn all(block: usize, block_rows: usize) -> Self {
         Self { block, block_rows, rows: Rows::All, len: block_rows }
+    }
+
+    /// The block of a column. If these rows touch most of its memory, those of the next block probably will too.
+    #[inline]
+    pub(crate) fn of(self, column: &Column) -> Block<'_> {
+        if self.len >= 64 { column.block_of_scan(self.block) } else { column.block(self.block) }
     }
 
     /// Calls `visit` with each row's place among these rows, and its place in the block.
@@ -76,7 +83,13 @@ impl Rows<'_> {
             Self::All => std::slice::from_ref(&all),
             Self::Spans(spans) => spans,
             Self::Picked(rows) => {
-                return out.iter_mut().zip(rows).for_each(|(slot, &row)| combine(slot, offsets.at(row.into())));
+                // The rows are in order. Saying so spares a check of each.
+                let Some(last) = rows.last().map(|&row| usize::from(row)) else { return };
+                let offsets = offsets.head(last + 1);
+                return out
+                    .iter_mut()
+                    .zip(rows)
+                    .for_each(|(slot, &row)| combine(slot, offsets.at(last.min(row.into()))));
             }
         };
         for span in spans {

@@ -11,7 +11,8 @@ use super::{Change, Clash, Draft, Removal};
 use crate::cube::{Attribute, Prefer, RowScope, View};
 use crate::expr::{self, Params, Scalar};
 use crate::plan::bind_filter;
-use crate::store::values::{pick, ranks};
+use crate::store::ranks;
+use crate::store::values::pick;
 use crate::store::{Stored, TableSchema, naming_bad_row};
 use crate::{Error, Result, batch, names, source};
 

@@ -15,7 +15,8 @@ use super::{Attribute, View};
 use crate::Result;
 use crate::expr::{Scalar, as_canonical, as_exact, as_quotient};
 use crate::store::Stored;
-use crate::store::values::{fits_lane, ranks, to_lane, valid_flags};
+use crate::store::ranks;
+use crate::store::values::{fits_lane, to_lane, valid_flags};
 
 /// An argument, for the kernel.
 pub(super) struct Argument {

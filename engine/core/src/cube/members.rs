@@ -8,7 +8,8 @@ use std::ops::Range;
 use arrow::array::{Array, ArrayRef};
 use ashlar_kernel::{Budget, Reservation, rank_tuples};
 
-use crate::store::values::{pick, ranks};
+use crate::store::ranks;
+use crate::store::values::pick;
 use crate::{Error, Result};
 
 pub(crate) struct Members {

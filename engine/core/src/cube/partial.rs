@@ -14,7 +14,8 @@ use crate::Result;
 use crate::expr::{Native, Scalar, exact_cast};
 use crate::remote::Partial;
 use crate::store::Stored;
-use crate::store::values::{from_lane, pick, ranks};
+use crate::store::ranks;
+use crate::store::values::{from_lane, pick};
 
 impl Recipe {
     pub fn partial(&self, states: &Aggregated, view: &View) -> Result<Partial> {

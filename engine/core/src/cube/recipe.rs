@@ -111,7 +111,9 @@ impl<'a> ScanStates<'a> {
             Native::Sum | Native::Average if recipe.argument == DataType::Float64 => State::SumFloat,
             Native::Sum | Native::Average if recipe.wide => State::SumWide(arguments[0].zone),
             Native::Sum | Native::Average => State::Sum(arguments[0].zone),
-            Native::Min | Native::Max => State::Extremes,
+            Native::Min | Native::Max => {
+                State::Extremes { least: native == Native::Min, greatest: native == Native::Max }
+            }
             Native::Quantile(_) => State::Values,
             Native::Statistic(_) => State::Moments { floats },
         };
@@ -158,10 +160,16 @@ impl<'a> ScanStates<'a> {
                 && std::mem::discriminant(other) == std::mem::discriminant(&state)
                 && !matches!(state, State::Foreign(_))
         };
-        self.states.iter().position(same).unwrap_or_else(|| {
+        let Some(known) = self.states.iter().position(same) else {
             self.states.push((state, feed));
-            self.states.len() - 1
-        })
+            return self.states.len() - 1;
+        };
+        if let (State::Extremes { least, greatest }, State::Extremes { least: lower, greatest: upper }) =
+            (&mut self.states[known].0, state)
+        {
+            (*least, *greatest) = (*least || lower, *greatest || upper);
+        }
+        known
     }
 }
 

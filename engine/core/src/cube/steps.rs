@@ -54,7 +54,10 @@ impl<'a> View<'a> {
             let feed = |input| vec![Feed { filter: Predicate::ALWAYS, inputs: vec![input] }];
             let parts =
                 self.parts(FACTS).zip(dates).map(|(part, date)| Part { feeds: feed(date), ..part.to_scan(Vec::new()) });
-            let scan = Scan { aggregates: vec![(Aggregate::Extremes, 0)], ..Scan::of(parts.collect(), Vec::new()) };
+            let scan = Scan {
+                aggregates: vec![(Aggregate::Extremes { least: true, greatest: true }, 0)],
+                ..Scan::of(parts.collect(), Vec::new())
+            };
             Ok(scan.run(self.budget)?.extremes(0, self.budget)?[0])
         })?;
         Ok(*range)

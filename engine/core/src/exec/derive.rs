@@ -11,7 +11,7 @@ use super::summary::summarise;
 use crate::Result;
 use crate::cube::{Attribute, NONE, Points, present, select};
 use crate::plan::{Among, Call, Derivation, Frame, Step, Summary, Term};
-use crate::store::values::ranks;
+use crate::store::ranks;
 use crate::store::values::spread;
 
 /// The sets of locations at which a call reads its measure, and what it makes of the values there.

@@ -5,7 +5,8 @@ use std::cmp::Ordering;
 use arrow::array::Array;
 
 use crate::Result;
-use crate::store::values::{ranks, to_lane, valid_flags};
+use crate::store::ranks;
+use crate::store::values::{to_lane, valid_flags};
 
 /// Numbers that sort as the rows should by one column, nulls last.
 pub(super) struct SortKeys {

@@ -11,7 +11,7 @@ use arrow::datatypes::{DataType, Decimal128Type, Float64Type, Int64Type, i256};
 use crate::cube::{NONE, interpolate};
 use crate::expr::exact_cast;
 use crate::plan::Summary;
-use crate::store::values::ranks;
+use crate::store::ranks;
 use crate::store::values::spread;
 use crate::{Error, Result};
 

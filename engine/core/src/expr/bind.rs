@@ -8,7 +8,8 @@ use ashlar_dsl::{Value, same_name};
 use datafusion::common::ScalarValue;
 use indexmap::IndexMap;
 
-use super::ast::{self, Expr, Ident, VisitMut, VisitorMut};
+use super::ast::{self, Expr, Ident, VisitorMut};
+use super::walk;
 use crate::names::{excerpt, unknown};
 use crate::{Error, Result, types};
 
@@ -112,7 +113,7 @@ impl<I: Clone + PartialEq> Bindings<I> {
     pub fn of(expr: &mut Expr, scope: &mut impl Scope<Input = I>) -> Result<Self> {
         let bindings = Self { inputs: Vec::new(), fields: Vec::new(), literals: Vec::new(), notes: Vec::new() };
         let mut binder = Binder { scope, bindings, lambda_names: Vec::new() };
-        match expr.visit(&mut binder) {
+        match walk::edit(expr, &mut binder) {
             ControlFlow::Continue(()) => Ok(binder.bindings),
             ControlFlow::Break(error) => Err(*error),
         }
@@ -187,7 +188,7 @@ fn beyond_a_float(digits: &str) -> Option<ScalarValue> {
 /// The names among the arguments and the filter of a call.
 pub(crate) fn names_in(call: &ast::Function) -> Vec<String> {
     let mut names = Vec::new();
-    let _ = ast::visit_expressions(call, |expr| {
+    let _ = walk::walk_expressions(call, |expr| {
         match expr {
             Expr::Identifier(name) => names.push(name.value.clone()),
             Expr::CompoundIdentifier(parts) => names.push(dotted(parts)),

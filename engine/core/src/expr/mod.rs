@@ -20,6 +20,7 @@ mod shape;
 mod simplify;
 mod sum;
 mod truncation;
+pub mod walk;
 mod window;
 
 pub(crate) use aggregate::{Aggregate, General, Native, is_standard};

@@ -12,6 +12,7 @@ use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 use hashbrown::HashMap;
 
 use super::ast::{AccessExpr, BinaryOperator, Expr, Query, Statement, TableFactor, Value, VisitMut, VisitorMut};
+use super::walk;
 use crate::names::excerpt;
 use crate::{Error, Result};
 
@@ -95,7 +96,7 @@ fn read<T: VisitMut>(
             Parser::new(&GenericDialect).with_recursion_limit(3 * MAX_DEPTH).with_tokens_with_locations(tokens);
         let mut parsed = parse(&mut parser).map_err(|it| refusal(text, it))?;
         parser.expect_token(&Token::EOF).map_err(|it| refusal(text, it))?;
-        match parsed.visit(&mut Shape { is_statement, ..Shape::default() }) {
+        match walk::edit(&mut parsed, &mut Shape { is_statement, ..Shape::default() }) {
             ControlFlow::Continue(()) => Ok(parsed),
             ControlFlow::Break(error) => Err(*error),
         }

@@ -11,7 +11,8 @@ use ashlar_kernel::{Budget, Moments, rank_tuples};
 use super::message::garbled;
 use crate::cube::{self, Attribute, NONE, interpolate};
 use crate::expr::{Aggregate, Native, exact_cast};
-use crate::store::values::{null_buffer, ranks, spread};
+use crate::store::ranks;
+use crate::store::values::{null_buffer, spread};
 use crate::{Error, Result};
 
 /// The states of an aggregate, in a form that has no codes: rows, each of which belongs to a location.

@@ -28,12 +28,14 @@ const IPC: &str = "Arrow IPC";
 
 pub(super) fn schema(format: ColumnarFormat, file: &Path) -> Result<SchemaRef> {
     Ok(match format {
-        ColumnarFormat::Parquet => parquet_metadata(file)?.schema().clone(),
+        ColumnarFormat::Parquet => parquet_metadata(file, false)?.schema().clone(),
         ColumnarFormat::Ipc => ipc_reader(file)?.schema(),
     })
 }
 
-/// Calls `visit` in parallel with each batch, of all `columns` unless some are listed, and the number of rows before it, and returns the results in file order.
+/// Calls `visit` in parallel with each batch and the number of rows before it, and returns the results in file order.
+///
+/// If `columns` are listed, a batch has just those, and its text may be [`coded_text`].
 pub(super) fn scan<T: Send>(
     format: ColumnarFormat,
     file: &Path,
@@ -48,7 +50,7 @@ pub(super) fn scan<T: Send>(
                 visit((columns.map(|columns| batch.project(columns)).transpose()?.unwrap_or(batch), rows_before))
             });
         }
-        ColumnarFormat::Parquet => parquet_metadata(file)?,
+        ColumnarFormat::Parquet => parquet_metadata(file, columns.is_some())?,
     };
     let runs = runs(&metadata);
     let mask = columns.map(|columns| ProjectionMask::roots(metadata.parquet_schema(), columns.iter().copied()));
@@ -90,12 +92,25 @@ fn runs(metadata: &ArrowReaderMetadata) -> Vec<Run> {
     runs
 }
 
-fn parquet_metadata(file: &Path) -> Result<ArrowReaderMetadata> {
+/// With `keeps_codes`, text that the file has a dictionary for is decoded as [`coded_text`].
+fn parquet_metadata(file: &Path, keeps_codes: bool) -> Result<ArrowReaderMetadata> {
     let file = File::open(file).map_err(data)?;
     decode(PARQUET, || {
         let stated = ArrowReaderMetadata::load(&file, ArrowReaderOptions::new())?;
         let stored = stated.parquet_schema().root_schema().get_fields();
-        let fields = stated.schema().fields().iter().zip(stored).map(|(field, stored)| decoded_field(field, stored));
+        let chunks = || stated.metadata().row_groups().iter().flat_map(|group| group.columns());
+        let has_dictionaries = |name: &str| {
+            chunks()
+                .filter(|chunk| chunk.column_path().parts()[0] == name)
+                .all(|chunk| chunk.dictionary_page_offset().is_some())
+        };
+        let fields =
+            stated.schema().fields().iter().zip(stored).map(|(field, stored)| match decoded_field(field, stored) {
+                text if keeps_codes && *text.data_type() == DataType::Utf8 && has_dictionaries(stored.name()) => {
+                    text.with_data_type(coded_text())
+                }
+                other => other,
+            });
         let wanted = Schema::new(fields.collect::<Vec<_>>());
         if wanted.fields() == stated.schema().fields() {
             return Ok(stated);
@@ -113,6 +128,10 @@ fn decoded_field(field: &Field, stored: &TypePtr) -> Field {
         _ => return field.clone(),
     };
     field.clone().with_data_type(data_type)
+}
+
+pub(super) fn coded_text() -> DataType {
+    DataType::Dictionary(DataType::Int32.into(), DataType::Utf8.into())
 }
 
 fn ipc_reader(file: &Path) -> Result<Box<dyn RecordBatchReader + Send>> {

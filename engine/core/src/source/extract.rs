@@ -15,7 +15,7 @@ use super::block::Block;
 use super::evidence::Survey;
 use super::paths::{ColumnarFormat, Format, TextFormat};
 use super::{BATCH_ROWS, Layout, Needed, columnar, data, files, row_number, scan, slices, units};
-use crate::Result;
+use crate::{Result, batch};
 
 /// Says by its name whether a column is wanted.
 #[derive(Clone)]
@@ -82,7 +82,7 @@ impl Extract {
         Some((layout, Self::Parsed(batches.ok()?)))
     }
 
-    /// Calls `each` in parallel on batches of `layout`, and returns the results in file order.
+    /// Calls `each` in parallel on batches of `layout`, whose text may be a dictionary. Returns the results in file order.
     pub fn read<T: Send>(
         self,
         layout: &Layout,
@@ -94,9 +94,18 @@ impl Extract {
                 pool.map_each(batches.into_iter().flat_map(|batch| slices(&batch, BATCH_ROWS)), each)
             }
             Self::Columnar(format, file, columns) => {
-                let visit = |batch: &RecordBatch, rows_before| each(layout.conform_at(batch, rows_before)?);
+                let visit = |batch: &RecordBatch, rows_before| each(conform_but_codes(batch, layout, rows_before)?);
                 columnar::scan(format, &file, Some(&columns), pool, visit).map_err(|error| error.within(file.display()))
             }
         }
     }
+}
+
+/// Text that comes as codes stays so, which spares spelling it out and hashing it again.
+fn conform_but_codes(batch: &RecordBatch, layout: &Layout, rows_before: usize) -> Result<RecordBatch> {
+    let is_coded = |&at: &usize| *batch.column(at).data_type() == columnar::coded_text();
+    let (coded, others): (Vec<_>, Vec<_>) = (0..batch.num_columns()).partition(is_coded);
+    let (schema, mut columns, rows) = layout.conform_at(&batch.project(&others)?, rows_before)?.into_parts();
+    coded.into_iter().for_each(|at| columns[at] = batch.column(at).clone());
+    batch::named(schema.fields().iter().map(|field| field.name()), &columns, rows)
 }

@@ -5,7 +5,8 @@ use std::ops::ControlFlow;
 use hashbrown::{HashMap, HashSet};
 
 use crate::expr::Params;
-use crate::expr::ast::{self, Expr, Ident, Query, Select, SelectItem, VisitMut, VisitorMut};
+use crate::expr::ast::{self, Expr, Ident, Query, Select, SelectItem, VisitorMut};
+use crate::expr::walk;
 
 /// A result may have a column twice, and a plan may not. Returns the alias of each repeat, with the name that it had.
 pub(super) fn rename_repeats(select: &mut Select) -> HashMap<String, String> {
@@ -69,7 +70,7 @@ pub(super) fn name_literals(query: &mut Query, params: &Params) {
             };
             for item in &mut select.projection {
                 if let SelectItem::UnnamedExpr(expr) = item
-                    && ast::visit_expressions(&*expr, find).is_break()
+                    && walk::walk_expressions(&*expr, find).is_break()
                 {
                     let alias = Ident::with_quote('"', expr.to_string());
                     *item = SelectItem::ExprWithAlias { expr: expr.clone(), alias };
@@ -79,5 +80,5 @@ pub(super) fn name_literals(query: &mut Query, params: &Params) {
         }
     }
 
-    let _ = query.visit(&mut Namer(params));
+    let _ = walk::edit(query, &mut Namer(params));
 }

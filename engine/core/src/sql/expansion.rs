@@ -7,7 +7,8 @@ use std::ops::ControlFlow;
 
 use hashbrown::{HashMap, HashSet};
 
-use crate::expr::ast::{Expr, GroupByExpr, ObjectName, Query, Select, Visit, Visitor};
+use crate::expr::ast::{Expr, GroupByExpr, ObjectName, Query, Select, Visitor};
+use crate::expr::walk;
 use crate::expr::{MAX_GROUPINGS, too_many_groupings};
 use crate::{Error, Result};
 
@@ -20,7 +21,7 @@ const MAX_TERMS_OF_CTES: usize = 10 * MAX_TERMS;
 const MAX_SUBQUERY_DEPTH: usize = 10;
 
 pub(super) fn check(query: &Query) -> Result<()> {
-    query.visit(&mut Expansion::default()).break_value().map_or(Ok(()), |error| Err(*error))
+    walk::walk(query, &mut Expansion::default()).break_value().map_or(Ok(()), |error| Err(*error))
 }
 
 pub(super) fn too_many_steps() -> Error {

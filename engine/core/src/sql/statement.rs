@@ -25,6 +25,7 @@ use super::syntax::{Syntax, writes};
 use super::{Relation, Source};
 use crate::access::Access;
 use crate::cube::CubeModel;
+use crate::expr::walk;
 use crate::expr::{self, Dialect, Language, Params, ast, guarded};
 use crate::store::TableSchema;
 use crate::types::column_type;
@@ -81,7 +82,7 @@ impl Statement {
     /// The params of a statement, each with the type that its place suggests, if any.
     pub(super) fn param_types(text: &str, syntax: &Syntax, names: Names) -> Result<Vec<(String, Option<ColumnType>)>> {
         let mut written = indexmap::IndexSet::new();
-        let _ = ast::visit_expressions(&syntax.query, |expr| {
+        let _ = walk::walk_expressions(&syntax.query, |expr| {
             if let ast::Expr::Value(ast::ValueWithSpan { value: ast::Value::Placeholder(name), .. }) = expr {
                 written.insert(name.clone());
             }

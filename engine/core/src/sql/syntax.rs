@@ -10,6 +10,7 @@ use super::relation::CUBES;
 use crate::expr::ast::{
     self, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, Query, Select, VisitMut, VisitorMut,
 };
+use crate::expr::walk;
 use crate::expr::{self, Params};
 use crate::{Error, Result};
 
@@ -39,8 +40,8 @@ impl Syntax {
         };
         let ast::Statement::Query(mut query) = statement else { return Err(writes()) };
         super::expansion::check(&query)?;
-        let _ = VisitMut::visit(&mut query, &mut MeasureOwners);
-        if let ControlFlow::Break(error) = VisitMut::visit(&mut query, &mut Repairs) {
+        let _ = walk::edit(&mut query, &mut MeasureOwners);
+        if let ControlFlow::Break(error) = walk::edit(&mut query, &mut Repairs) {
             return Err(*error);
         }
         let repeats =
@@ -52,7 +53,7 @@ impl Syntax {
     pub fn take_literals(&mut self, params: &Params) -> Result<Vec<ScalarValue>> {
         name_literals(&mut self.query, params);
         let mut literals = Vec::new();
-        let outcome = ast::visit_expressions_mut(&mut self.query, |expr| {
+        let outcome = walk::edit_expressions(&mut self.query, |expr| {
             let Expr::Value(written) = expr else { return ControlFlow::Continue(()) };
             match params.literal(&written.value) {
                 Ok(Some(value)) => {
@@ -141,7 +142,7 @@ fn cube_of(select: &Select) -> Option<String> {
 }
 
 fn qualify(clauses: &mut impl VisitMut, cube: &str) -> ControlFlow<()> {
-    ast::visit_expressions_mut(clauses, |expr| {
+    walk::edit_expressions(clauses, |expr| {
         if let Expr::Function(ast::Function { name, args: FunctionArguments::List(list), .. }) = expr
             && name.to_string() == super::measure::NAME
             && let [FunctionArg::Unnamed(FunctionArgExpr::Expr(argument))] = &mut list.args[..]

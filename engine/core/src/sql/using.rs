@@ -5,8 +5,9 @@
 use std::ops::ControlFlow;
 
 use crate::expr::ast::{
-    self, Expr, Ident, JoinConstraint, JoinOperator, Query, Select, SelectItem, TableFactor, VisitMut, VisitorMut,
+    self, Expr, Ident, JoinConstraint, JoinOperator, Query, Select, SelectItem, TableFactor, VisitorMut,
 };
+use crate::expr::walk;
 use crate::{Error, Result};
 
 pub(super) fn merge_keys(select: &mut Select) -> Result<()> {
@@ -67,7 +68,7 @@ pub(super) fn merge_keys(select: &mut Select) -> Result<()> {
         }
     }
     if is_bare_name_wrong {
-        let _ = VisitMut::visit(select, &mut keys);
+        let _ = walk::edit(select, &mut keys);
     }
     Ok(())
 }

@@ -3,8 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef};
-use arrow::datatypes::DataType;
+use arrow::array::{Array, ArrayRef, AsArray, DictionaryArray, new_null_array};
+use arrow::datatypes::{DataType, Int32Type};
 use ashlar_kernel::{Budget, Column, Distinct, Key, Lane};
 
 use super::values::{from_lane, intern, pick, to_lane};
@@ -19,9 +19,10 @@ pub(crate) struct Stored {
 }
 
 impl Stored {
-    /// Encodes an array of one of Ashlar's types.
+    /// Encodes an array of one of Ashlar's types, or a dictionary of text.
     pub fn encode(array: &dyn Array) -> Result<Self> {
         match to_lane(array) {
+            None if let Some(coded) = array.as_dictionary_opt() => Self::encode_codes(coded),
             Some(lane) => Ok(Self::new(Column::encode(lane), None, array.data_type())),
             None => Self::encode_with_dictionary(array),
         }
@@ -31,6 +32,14 @@ impl Stored {
         let (codes, values) = intern(&[array], array.data_type())?;
         let lane = Lane { values: codes[0].iter().map(|&code| code.into()).collect(), valid: Vec::new() };
         Ok(Self::new(Column::encode(lane), Some(values), array.data_type()))
+    }
+
+    fn encode_codes(coded: &DictionaryArray<Int32Type>) -> Result<Self> {
+        let null = new_null_array(&DataType::Utf8, coded.keys().null_count().min(1));
+        let (codes, values) = intern(&[coded.values(), &null], &DataType::Utf8)?;
+        let code = |key: Option<i32>| i64::from(key.map_or_else(|| codes[1][0], |key| codes[0][key as usize]));
+        let lane = Lane { values: coded.keys().iter().map(code).collect(), valid: Vec::new() };
+        Ok(Self::new(Column::encode(lane), Some(values), &DataType::Utf8))
     }
 
     pub(super) fn new(integers: Column, dictionary: Option<ArrayRef>, data_type: &DataType) -> Self {

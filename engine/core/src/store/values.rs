@@ -11,7 +11,7 @@ use arrow::compute::{interleave, take};
 use arrow::datatypes::{
     ArrowPrimitiveType, DataType, Date32Type, Decimal128Type, Float64Type, Int64Type, TimestampMicrosecondType,
 };
-use ashlar_kernel::{Lane, from_ordered, rank, to_ordered};
+use ashlar_kernel::{Lane, from_ordered, to_ordered};
 use hashbrown::HashMap;
 
 use crate::cube::NONE;
@@ -156,23 +156,4 @@ pub(crate) fn intern(arrays: &[&dyn Array], data_type: &DataType) -> Result<(Vec
         coded.push((0..array.len()).map(number).collect());
     }
     Ok((coded, if firsts.is_empty() { new_null_array(data_type, 0) } else { interleave(arrays, &firsts)? }))
-}
-
-/// For each value, how many distinct values sort before it. Null is last.
-pub(crate) fn ranks(array: &dyn Array) -> Result<Vec<u32>> {
-    if let Some(lane) = to_lane(array) {
-        let filler = (0..array.len()).find_map(|row| lane.get(row)).unwrap_or(0);
-        let keys: Vec<u64> = (0..array.len()).map(|row| lane.get(row).unwrap_or(filler) as u64 ^ 1 << 63).collect();
-        let mut ranked = rank(&keys);
-        let null = ranked.distinct.len() as u32;
-        ranked.ranks.iter_mut().zip(lane.valid).filter(|(_, valid)| !valid).for_each(|(rank, _)| *rank = null);
-        return Ok(ranked.ranks);
-    }
-    let (numbers, distinct) = intern(&[array], array.data_type())?;
-    let atoms = Atoms::of(&distinct)?;
-    let mut sorted: Vec<_> = (0..distinct.len()).map(|number| (atoms.get(number), number)).collect();
-    sorted.sort_unstable();
-    let mut rank_of = vec![0; sorted.len()];
-    sorted.iter().zip(0..).for_each(|(&(_, number), rank)| rank_of[number] = rank);
-    Ok(numbers[0].iter().map(|&number| rank_of[number as usize]).collect())
 }

@@ -1,6 +1,6 @@
 //! Minima and maxima, kept together as each group's zone. A group without rows has the empty one.
 
-use super::{Accumulator, Groups, interleave, merged, spans};
+use super::{Accumulator, Groups, interleaved, merged, spans};
 use crate::{Stop, Zone};
 
 #[derive(Default)]
@@ -22,9 +22,7 @@ impl Accumulator for Extremes {
         let mut widen = |group: usize, by: Zone| zones[group] = zones[group].union(by);
         match groups {
             Groups::Runs(runs) => spans(runs).for_each(|(group, rows)| widen(group, Zone::of(&values[rows]))),
-            Groups::Each(groups) => {
-                interleave(groups, values, |group, value| widen(group as usize, Zone::point(value)))
-            }
+            Groups::Each(groups) => interleaved(groups, |row, group| widen(group as usize, Zone::point(values[row]))),
         }
         Ok(())
     }

@@ -35,8 +35,13 @@ pub enum Aggregate {
     SumWide(Zone),
     /// The same for floats.
     SumFloat,
-    /// The least and the greatest value.
-    Extremes,
+    /// A zone that holds the values, and is empty without any.
+    Extremes {
+        /// Whether it must start at the least of them.
+        least: bool,
+        /// Whether it must end at the greatest.
+        greatest: bool,
+    },
     /// The [`Moments`] of one or two inputs.
     Moments {
         /// Whether they are floats.
@@ -63,7 +68,7 @@ impl Aggregate {
             Self::Sum(_) => Box::new(Sums::<i64>::default()),
             Self::SumWide(_) => Box::new(Sums::<i128>::default()),
             Self::SumFloat => Box::new(Sums::<f64>::default()),
-            Self::Extremes => Box::new(Extremes::default()),
+            Self::Extremes { .. } => Box::new(Extremes::default()),
             Self::Moments { floats } => Box::new(MomentSums::new(*floats, 0)),
             Self::Distinct(zone) => {
                 // Even without a group, there may come to be a grand total.
@@ -162,29 +167,25 @@ fn merged<'a, S>(states: &'a [S], to: &'a [u32]) -> impl Iterator<Item = (&'a S,
     states.iter().zip(to).filter(|(_, group)| **group != NO_GROUP).map(|(state, &group)| (state, group as usize))
 }
 
-/// Calls `visit` with each of so many rows, taking turns between four stretches of them.
+/// Rows this far apart take turns.
+pub(crate) const TURN_ROWS: usize = 256;
+
+/// Calls `visit` with each row's place and group, taking turns between four stretches of the rows.
 ///
 /// Clustering makes neighbours share a group, and each would have to wait for the state that the one before it stores.
 #[inline(always)]
-fn interleaved(rows: usize, mut visit: impl FnMut(usize)) {
-    let len = rows / 4;
-    for row in 0..len {
-        visit(row);
-        visit(row + len);
-        visit(row + 2 * len);
-        visit(row + 3 * len);
+pub(crate) fn interleaved(groups: &[u32], mut visit: impl FnMut(usize, u32)) {
+    let (rounds, rest) = groups.as_chunks::<{ 4 * TURN_ROWS }>();
+    for (round, groups) in rounds.iter().enumerate() {
+        for row in 0..TURN_ROWS {
+            let first = round * groups.len() + row;
+            visit(first, groups[row]);
+            visit(first + TURN_ROWS, groups[row + TURN_ROWS]);
+            visit(first + 2 * TURN_ROWS, groups[row + 2 * TURN_ROWS]);
+            visit(first + 3 * TURN_ROWS, groups[row + 3 * TURN_ROWS]);
+        }
     }
-    (4 * len..rows).for_each(visit);
-}
-
-/// The same with each row's group and value.
-#[inline(always)]
-pub(crate) fn interleave<T: Copy>(groups: &[u32], values: &[T], mut visit: impl FnMut(u32, T)) {
-    let values = &values[..groups.len()];
-    interleaved(
-        groups.len(),
-        #[inline(always)]
-        // SAFETY: each row is below the length of both slices. The compiler can't see that, and would check each.
-        |row| unsafe { visit(*groups.get_unchecked(row), *values.get_unchecked(row)) },
-    );
+    for (row, &group) in (groups.len() - rest.len()..).zip(rest) {
+        visit(row, group);
+    }
 }

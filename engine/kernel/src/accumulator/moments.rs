@@ -123,12 +123,14 @@ impl MomentSums {
         Self { floats, groups: vec![Sums::default(); groups], inputs: Default::default() }
     }
 
-    /// The sums of some groups over all of `parts`, which number them alike.
-    pub(crate) fn gather<'a>(parts: impl Iterator<Item = &'a Self>, groups: &[u64]) -> Self {
+    /// The sums of some groups over all of `parts`, which number them alike and have `copies` of each.
+    pub(crate) fn gather<'a>(parts: impl Iterator<Item = &'a Self>, groups: &[u64], copies: usize) -> Self {
         let mut all = Self::new(false, groups.len());
         for part in parts {
             all.floats = part.floats;
-            all.groups.iter_mut().zip(groups).for_each(|(sums, &group)| sums.merge(&part.groups[group as usize]));
+            for (sums, &group) in all.groups.iter_mut().zip(groups) {
+                part.groups[group as usize * copies..][..copies].iter().for_each(|copy| sums.merge(copy));
+            }
         }
         all
     }
@@ -162,7 +164,7 @@ impl Accumulator for MomentSums {
                 },
                 Groups::Each(groups) => {
                     let (xs, ys) = (&xs[..groups.len()], &ys[..groups.len()]);
-                    interleaved(groups.len(), #[inline(always)] |row| sums[groups[row] as usize].add([xs[row], ys[row]]))
+                    interleaved(groups, #[inline(always)] |row, group| sums[group as usize].add([xs[row], ys[row]]))
                 }
             }
         }

@@ -7,8 +7,7 @@ use std::sync::Arc;
 
 use super::{Accumulator, Groups, spans};
 use crate::Stop;
-use crate::block::BLOCK_ROWS;
-use crate::flags::pick;
+use crate::flags::{pack_flags, set_bits};
 use crate::rank::deal;
 use crate::simd::vectorised;
 
@@ -25,7 +24,7 @@ pub struct Quantile {
 
 /// A chunk is full once it has this many values for each group, within these bounds.
 const STRETCH_VALUES: usize = 32;
-const CHUNK_VALUES: (usize, usize) = (1 << 15, 1 << 24);
+const CHUNK_VALUES: (usize, usize) = (1 << 14, 1 << 24);
 
 /// Neighbouring values of one group.
 #[derive(Clone, Copy, Default)]
@@ -44,35 +43,43 @@ pub(crate) struct Values {
     stretches: Vec<Stretch>,
     /// Once sealed, where each group's stretches start.
     starts: Vec<u32>,
-    /// The next chunk, of values that came in runs.
-    in_runs: Vec<i64>,
-    /// The one after it: values that came one by one, and their groups.
+    /// The values for the next chunk that came in runs, and the group and the place of each run.
+    in_runs: (Vec<i64>, Vec<Stretch>),
+    /// Those that came one by one, and their groups.
     loose: (Vec<i64>, Vec<u32>),
 }
 
 impl Values {
     fn close_chunks(&mut self) {
-        if !self.in_runs.is_empty() {
-            let next = Vec::with_capacity(self.in_runs.len() + BLOCK_ROWS);
-            let full = std::mem::replace(&mut self.in_runs, next);
-            self.add_chunk(full);
+        let (values, runs) = &self.in_runs;
+        if !values.is_empty() {
+            let (firsts, runs) = deal(self.groups, runs.iter().map(|&run| (run.group as usize, run)));
+            let (mut starts, mut sorted) = (vec![0], Vec::with_capacity(values.len()));
+            for own in firsts.windows(2).map(|at| &runs[at[0] as usize..at[1] as usize]) {
+                own.iter().for_each(|run| sorted.extend_from_slice(&values[run.start as usize..run.end as usize]));
+                starts.push(sorted.len() as u32);
+            }
+            self.add_chunk(&starts, sorted);
         }
-        let (values, groups) = &mut self.loose;
+        let (values, groups) = &self.loose;
         if !values.is_empty() {
             let (starts, sorted) =
                 deal(self.groups, groups.iter().map(|&group| group as usize).zip(values.iter().copied()));
-            let chunk = self.chunks.len() as u32;
-            let stretches =
-                starts.windows(2).zip(0..).map(|(at, group)| Stretch { group, chunk, start: at[0], end: at[1] });
-            self.stretches.extend(stretches.filter(|stretch| stretch.start < stretch.end));
-            values.clear();
-            groups.clear();
-            self.add_chunk(sorted);
+            self.add_chunk(&starts, sorted);
         }
+        self.in_runs.0.clear();
+        self.in_runs.1.clear();
+        self.loose.0.clear();
+        self.loose.1.clear();
     }
 
-    fn add_chunk(&mut self, values: Vec<i64>) {
-        self.chunk_bytes += 8 * values.capacity();
+    /// Adds values in the order of their groups, given where each group's start.
+    fn add_chunk(&mut self, starts: &[u32], values: Vec<i64>) {
+        let chunk = self.chunks.len() as u32;
+        let stretches =
+            starts.windows(2).zip(0..).map(|(at, group)| Stretch { group, chunk, start: at[0], end: at[1] });
+        self.stretches.extend(stretches.filter(|stretch| stretch.start < stretch.end));
+        self.chunk_bytes += 8 * values.len();
         self.chunks.push(values.into());
     }
 
@@ -130,27 +137,14 @@ fn around<'a, I: Iterator<Item = &'a [i64]>>(
     let high = if middle + margin < len { *near.select_nth_unstable(middle + margin).1 } else { i64::MAX };
 
     near.clear();
-    let (mut smaller, mut block, mut len) = (0, [0; BLOCK_ROWS], 0);
-    let (mut within, mut picked) = ([false; BLOCK_ROWS], [0; BLOCK_ROWS + 8]);
-    let mut sift = |values: &[i64]| {
-        within[values.len()..].fill(false);
-        vectorised! {
+    let (mut smaller, mut within) = (0, [false; 64]);
+    vectorised! {
+        for values in slices().flat_map(|values| values.chunks(64)) {
             smaller += values.iter().map(|&value| usize::from(value < low)).sum::<usize>();
             within.iter_mut().zip(values).for_each(|(within, &value)| *within = (low <= value) & (value <= high));
-        }
-        let count = pick(&within, &mut picked);
-        near.extend(picked[..count].iter().map(|&row| values[usize::from(row)]));
-    };
-    for mut values in slices() {
-        while let Some(head) = values.split_off(..values.len().min(BLOCK_ROWS - len)).filter(|head| !head.is_empty()) {
-            block[len..len + head.len()].copy_from_slice(head);
-            len = (len + head.len()) % BLOCK_ROWS;
-            if len == 0 {
-                sift(&block);
-            }
+            near.extend(set_bits(pack_flags(&within[..values.len()])).map(|row| values[row]));
         }
     }
-    sift(&block[..len]);
     Some(smaller)
 }
 
@@ -166,21 +160,21 @@ impl Accumulator for Values {
     fn update(&mut self, groups: Groups, lanes: &[Vec<i64>]) -> Result<(), Stop> {
         match groups {
             Groups::Runs(runs) => {
-                let (chunk, at) = (self.chunks.len() as u32, self.in_runs.len() as u32);
-                self.stretches.extend(spans(runs).filter(|(_, rows)| !rows.is_empty()).map(|(group, rows)| Stretch {
+                let ((values, own), at) = (&mut self.in_runs, |row: usize, before: usize| (before + row) as u32);
+                own.extend(spans(runs).map(|(group, rows)| Stretch {
                     group: group as u32,
-                    chunk,
-                    start: at + rows.start as u32,
-                    end: at + rows.end as u32,
+                    chunk: 0,
+                    start: at(rows.start, values.len()),
+                    end: at(rows.end, values.len()),
                 }));
-                self.in_runs.extend_from_slice(&lanes[0]);
+                values.extend_from_slice(&lanes[0]);
             }
             Groups::Each(groups) => {
                 self.loose.0.extend_from_slice(&lanes[0]);
                 self.loose.1.extend_from_slice(groups);
             }
         }
-        if self.in_runs.len() + self.loose.0.len()
+        if self.in_runs.0.len() + self.loose.0.len()
             >= (STRETCH_VALUES * self.groups).clamp(CHUNK_VALUES.0, CHUNK_VALUES.1)
         {
             self.close_chunks();
@@ -205,7 +199,7 @@ impl Accumulator for Values {
     }
 
     fn bytes(&self) -> usize {
-        let open = 8 * self.in_runs.capacity() + 12 * self.loose.0.capacity();
+        let open = 8 * self.in_runs.0.capacity() + 12 * self.loose.0.capacity();
         self.chunk_bytes + open + size_of::<Stretch>() * self.stretches.capacity() + 4 * self.starts.capacity()
     }
 }

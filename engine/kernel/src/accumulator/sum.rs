@@ -5,7 +5,7 @@
 
 use std::ops::Add;
 
-use super::{Accumulator, Groups, interleave, merged, spans};
+use super::{Accumulator, Groups, interleaved, merged, spans};
 use crate::simd::vectorised;
 use crate::{Stop, from_ordered};
 
@@ -106,10 +106,8 @@ impl<T: Total> Accumulator for Sums<T> {
                     add(group as u32, T::of_all(values.get(rows.clone()).unwrap_or_default()), rows.len() as i64);
                 }
             },
-            Groups::Each(groups) if size_of::<T>() == 0 => {
-                interleave(groups, groups, |group, _| add(group, T::default(), 1))
-            }
-            Groups::Each(groups) => interleave(groups, values, |group, value| add(group, T::of(value), 1)),
+            Groups::Each(groups) if size_of::<T>() == 0 => interleaved(groups, |_, group| add(group, T::default(), 1)),
+            Groups::Each(groups) => interleaved(groups, |row, group| add(group, T::of(values[row]), 1)),
         }
         Ok(())
     }

@@ -34,6 +34,9 @@ type Grouped = (Vec<Piece>, u64);
 /// The most slots of an array: 16 MB for each thread.
 const ARRAY_SLOTS: u64 = 1 << 22;
 
+/// The most memory for one thread's slots. Their words are numbered in 32 bits.
+const MAX_SLOT_BYTES: u64 = 1 << 32;
+
 /// A scan, with what is known before it starts.
 struct Job<'a> {
     scan: &'a Scan<'a>,
@@ -87,8 +90,11 @@ impl Job<'_> {
     /// of words, and in proportion to the limit.
     fn direct_slot(&self) -> Result<Option<Slot>, Stop> {
         let keys = self.layout.space();
-        let most = self.scan.max_locations.saturating_mul(4).clamp(1 << 18, u32::MAX.into());
-        let Some(slot) = Slot::of(self.scan).filter(|_| keys <= most) else { return Ok(None) };
+        let most = self.scan.max_locations.saturating_mul(4).max(1 << 18);
+        let Some(slot) = Slot::of(self.scan).filter(|slot| keys <= most.min(MAX_SLOT_BYTES / slot.bytes() as u64))
+        else {
+            return Ok(None);
+        };
         let threads = self.budget.pool().threads().min(self.morsels.len()).max(2);
         let bytes = (keys as usize).saturating_mul(slot.bytes() * threads);
         let least_rows = bytes as u64 / 16;

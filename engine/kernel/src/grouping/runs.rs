@@ -49,6 +49,7 @@ impl Runs {
             (start, before) = (end, before + len);
         };
         if keys.iter().any(|key| key.varies_in(selection.block)) {
+            keys.iter().for_each(|key| _ = selection.of(key.codes));
             let (mut changes, most) = ([false; BLOCK_ROWS], selection.len / SHORT_RUN);
             let mut mark = |rows: usize| mark_changes(keys, selection.block, &mut changes[..rows]);
             let first = FIRST_LOOK.min(selection.block_rows);

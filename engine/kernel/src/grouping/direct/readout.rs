@@ -2,28 +2,38 @@
 
 use std::ops::Range;
 
+use super::scatter::Slots;
 use super::slot::{Entries, Field, Readout, Slot};
 use super::{Job, Worker};
 use crate::accumulator::{Counted, Extremes, MomentSums, Nothing, Sums, Total};
 use crate::aggregated::Piece;
-use crate::flags::retain;
+use crate::flags::{count_set, pack_flags, set_bits};
+use crate::simd::vectorised;
 use crate::{Accumulator, Aggregate, Stop, Zone};
 
 pub(super) fn piece(job: &Job, slot: &Slot, workers: &[Worker], keys: Range<usize>) -> Result<Piece, Stop> {
+    let (width, copies) = (slot.shape.width(), workers.first().map_or(1, |worker| worker.copies));
     let mut reached = vec![false; keys.len()];
-    for worker in workers {
-        let slots = worker.tally.words[keys.start * slot.width()..].chunks_exact(slot.width());
-        reached.iter_mut().zip(slots).for_each(|(reached, slot)| *reached |= slot[0] != 0);
+    for (worker, copy) in workers.iter().flat_map(|worker| (0..copies).map(move |copy| (worker, copy))) {
+        let words = &worker.slots.words[(keys.start * copies + copy) * width..];
+        vectorised! {
+            match width * copies {
+                1 => reached.iter_mut().zip(words).for_each(|(reached, &count)| *reached |= count != 0),
+                step => reached.iter_mut().zip(words.chunks(step)).for_each(|(reached, slot)| *reached |= slot[0] != 0),
+            }
+        }
     }
-    let mut keys: Vec<u64> = (keys.start as u64..keys.end as u64).collect();
-    retain(&mut keys, &reached);
-    keys.shrink_to_fit();
+    let bits: Vec<u64> = reached.chunks(64).map(pack_flags).collect();
+    let (first, mut keys) = (keys.start, Vec::with_capacity(count_set(&reached)));
+    for (index, &word) in bits.iter().enumerate() {
+        keys.extend(set_bits(word).map(|place| (first + 64 * index + place) as u64));
+    }
 
-    let reader = Reader { slot, workers, keys: &keys };
+    let reader = Reader { slot, workers, copies, keys: &keys };
     let state = |((aggregate, _), readout): (&(Aggregate, usize), &Readout)| match *readout {
         Readout::Feed(feed) => reader.state(aggregate, &slot.entries[feed]),
         Readout::Moments(number) => {
-            Box::new(MomentSums::gather(workers.iter().map(|worker| &worker.moments[number]), &keys))
+            Box::new(MomentSums::gather(workers.iter().map(|worker| &worker.moments[number]), &keys, copies))
         }
     };
     let states = job.scan.aggregates.iter().zip(&slot.readouts).map(state).collect();
@@ -33,20 +43,27 @@ pub(super) fn piece(job: &Job, slot: &Slot, workers: &[Worker], keys: Range<usiz
 struct Reader<'a> {
     slot: &'a Slot,
     workers: &'a [Worker<'a>],
+    copies: usize,
     /// In order.
     keys: &'a [u64],
 }
 
 impl Reader<'_> {
     fn state(&self, aggregate: &Aggregate, entries: &Entries) -> Box<dyn Accumulator> {
-        match (aggregate, entries.floats, entries.extremes) {
-            (Aggregate::Extremes, _, Some(word)) => {
-                let mut zones = vec![Zone::EMPTY; self.keys.len()];
-                self.fold(word, &mut zones, |zone, min| zone.min = zone.min.min(min as i64));
-                self.fold(word + 1, &mut zones, |zone, max| zone.max = zone.max.max(max as i64));
+        match (aggregate, entries.floats) {
+            (Aggregate::Extremes { .. }, _) => {
+                let mut zones = vec![Zone::ANY; self.keys.len()];
+                for &(end, word) in &entries.ends {
+                    let mut reaches = vec![0; zones.len()];
+                    self.fold(word, &mut reaches, |most, reach| *most = reach.max(*most));
+                    zones.iter_mut().zip(reaches).for_each(|(zone, reach)| *end.of(zone) = reach as i64 ^ end.flip());
+                }
+                let without_values =
+                    zones.iter_mut().zip(self.counts::<Nothing>(entries)).filter(|(_, it)| it.count == 0);
+                without_values.for_each(|(zone, _)| *zone = Zone::EMPTY);
                 Box::new(Extremes { zones })
             }
-            (Aggregate::SumFloat, Some(word), _) => {
+            (Aggregate::SumFloat, Some(word)) => {
                 let mut states = self.counts::<f64>(entries);
                 self.fold(word, &mut states, |state, bits| state.sum += f64::from_bits(bits));
                 Box::new(Sums { states })
@@ -85,17 +102,15 @@ impl Reader<'_> {
     /// Folds into each key's state one word of its slots, and each earlier filling of that word.
     fn fold<S>(&self, word: usize, states: &mut [S], fold: impl Fn(&mut S, u64)) {
         let Some((&first, &last)) = self.keys.first().zip(self.keys.last()) else { return };
-        let width = self.slot.width();
-        for Worker { tally, .. } in self.workers {
-            states
-                .iter_mut()
-                .zip(self.keys)
-                .for_each(|(state, &key)| fold(state, tally.words[key as usize * width + word]));
-            let from = |key: u64| tally.full.partition_point(|&(place, _)| place < key as usize * width);
-            for &(place, full) in
-                tally.full[from(first)..from(last + 1)].iter().filter(|(place, _)| place % width == word)
-            {
-                fold(&mut states[self.keys.partition_point(|&key| key < (place / width) as u64)], full);
+        let width = self.slot.shape.width();
+        let step = width * self.copies;
+        for Slots { words, full, .. } in self.workers.iter().map(|worker| &worker.slots) {
+            for words in (word..step).step_by(width).map(|first| &words[first..]) {
+                states.iter_mut().zip(self.keys).for_each(|(state, &key)| fold(state, words[key as usize * step]));
+            }
+            let from = |key: u64| full.partition_point(|&(place, _)| place < key as usize * step);
+            for &(place, full) in full[from(first)..from(last + 1)].iter().filter(|(place, _)| place % width == word) {
+                fold(&mut states[self.keys.partition_point(|&key| key < (place / step) as u64)], full);
             }
         }
     }

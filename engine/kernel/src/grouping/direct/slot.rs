@@ -4,6 +4,7 @@
 //! count of its rows at the top, and each field has room for as many rows as that can count. So no field overflows
 //! before the word does, and a word that would is put aside and started again.
 
+use super::scatter::Shape;
 use crate::block::BLOCK_ROWS;
 use crate::rank::bits_of;
 use crate::{Aggregate, Scan, Zone};
@@ -16,8 +17,7 @@ const TERM_BITS: u32 = 64 - 2 * COUNT_BITS;
 pub(in crate::grouping) struct Slot {
     /// The count at the top of each packed word. These are the first words, and there is at least one.
     pub(super) tops: Vec<Field>,
-    /// A slot that no row has reached.
-    pub(super) blank: Vec<u64>,
+    pub(super) shape: Shape,
     /// What each feed adds to.
     pub(super) entries: Vec<Entries>,
     /// Where each aggregate is found.
@@ -49,10 +49,17 @@ pub(super) struct Entries {
     pub terms: Vec<(Term, Field)>,
     /// The word of a sum of floats.
     pub floats: Option<usize>,
-    /// The first of the two words of a zone.
-    pub extremes: Option<usize>,
+    /// The word of each end of the values' zone that is wanted.
+    pub ends: Vec<(End, usize)>,
     /// The aggregates that are too large for the slot, and so have states of their own.
     pub moments: Vec<usize>,
+}
+
+/// An end of a zone. Its word keeps how far the values reach towards it, so that zero is neutral.
+#[derive(Clone, Copy)]
+pub(super) enum End {
+    Least,
+    Greatest,
 }
 
 pub(super) enum Readout {
@@ -79,14 +86,17 @@ impl Slot {
                     own.terms = Term::all_of(zone).into_iter().map(|term| (term, Field::default())).collect();
                 }
                 Aggregate::SumFloat => own.floats = Some(0),
-                Aggregate::Extremes => own.extremes = Some(0),
+                Aggregate::Extremes { least, greatest } => own.ends.extend(
+                    [least.then_some((End::Least, 0)), greatest.then_some((End::Greatest, 0))].into_iter().flatten(),
+                ),
                 Aggregate::Moments { .. } => {
                     own.moments.push(moments);
                     moments += 1;
                 }
                 Aggregate::Distinct(_) | Aggregate::Values | Aggregate::Foreign(_) => return None,
             }
-            if aggregate.counts() && scan.parts.iter().any(|part| part.feeds[feed].skips_rows()) {
+            let needs_count = !matches!(aggregate, Aggregate::Moments { .. });
+            if needs_count && scan.parts.iter().any(|part| part.feeds[feed].skips_rows()) {
                 own.count = Some(Field::default());
             }
         }
@@ -94,26 +104,19 @@ impl Slot {
         let tops = pack(entries.iter_mut().flat_map(|Entries { count, terms, .. }| {
             count.iter_mut().map(|field| (0, field)).chain(terms.iter_mut().map(|(term, field)| (term.bits, field)))
         }));
-        let mut blank = vec![0; tops.len()];
-        let mut append = |words: &[u64]| {
-            blank.extend(words);
-            blank.len() - words.len()
-        };
-        for own in &mut entries {
-            own.floats = own.floats.map(|_| append(&[0f64.to_bits()]));
-            own.extremes = own.extremes.map(|_| append(&[Zone::EMPTY.min as u64, Zone::EMPTY.max as u64]));
+        let mut shape = Shape { packed: tops.len(), ..Shape::default() };
+        for word in entries.iter_mut().flat_map(|own| &mut own.floats) {
+            (*word, shape.floats) = (shape.width(), shape.floats + 1);
         }
-        Some(Self { tops, blank, entries, readouts })
-    }
-
-    /// Its words.
-    pub(super) fn width(&self) -> usize {
-        self.blank.len()
+        for (_, word) in entries.iter_mut().flat_map(|own| &mut own.ends) {
+            (*word, shape.maxima) = (shape.width(), shape.maxima + 1);
+        }
+        Some(Self { shape, tops, entries, readouts })
     }
 
     /// The memory of all of a key's states.
     pub(in crate::grouping) fn bytes(&self) -> usize {
-        8 * self.width() + 64 * self.entries.iter().map(|own| own.moments.len()).sum::<usize>()
+        8 * self.shape.width() + 64 * self.entries.iter().map(|own| own.moments.len()).sum::<usize>()
     }
 }
 
@@ -144,7 +147,29 @@ fn pack<'a>(fields: impl Iterator<Item = (u32, &'a mut Field)>) -> Vec<Field> {
 
 impl Entries {
     pub(super) fn are_in_slot(&self) -> bool {
-        self.count.is_some() || !self.terms.is_empty() || self.floats.is_some() || self.extremes.is_some()
+        self.count.is_some() || !self.terms.is_empty() || self.floats.is_some() || !self.ends.is_empty()
+    }
+}
+
+impl End {
+    /// The bits in which a value and its reach differ.
+    pub(super) fn flip(self) -> i64 {
+        match self {
+            Self::Least => i64::MAX,
+            Self::Greatest => i64::MIN,
+        }
+    }
+
+    /// How far the values of a zone reach.
+    pub(super) fn reach(self, mut zone: Zone) -> u64 {
+        (*self.of(&mut zone) ^ self.flip()) as u64
+    }
+
+    pub(super) fn of(self, zone: &mut Zone) -> &mut i64 {
+        match self {
+            Self::Least => &mut zone.min,
+            Self::Greatest => &mut zone.max,
+        }
     }
 }
 
@@ -164,9 +189,9 @@ impl Term {
         if whole.bits <= TERM_BITS { vec![whole] } else { vec![half(0, 32), half(32, whole.bits - 32)] }
     }
 
-    /// These bits of a distance.
+    /// These bits for a value.
     #[inline(always)]
-    pub(super) fn of(self, distance: u64) -> u64 {
-        distance >> self.low_bit & ((1 << self.bits) - 1)
+    pub(super) fn of(self, value: i64) -> u64 {
+        value.wrapping_sub(self.min) as u64 >> self.low_bit & ((1 << self.bits) - 1)
     }
 }

@@ -5,8 +5,9 @@ use std::collections::HashMap;
 use std::ops::ControlFlow;
 
 use ashlar_cube::datafusion::sql::sqlparser::ast::{
-    Expr, ObjectName, Query, Select, SelectItem, Statement, TableFactor, Visit, Visitor, visit_expressions,
+    Expr, ObjectName, Query, Select, SelectItem, Statement, TableFactor, Visitor,
 };
+use ashlar_cube::walk;
 
 use super::functions;
 use super::rewrite::last_name;
@@ -25,13 +26,13 @@ const MAX_GROWTH: usize = 1_024;
 
 /// Refuses a query that is too deep or has too many parts to recurse over. Anything else may rely on that.
 pub fn check_size(statement: &Statement) -> Result<()> {
-    statement.visit(&mut Size::default()).break_value().map_or(Ok(()), Err)
+    walk::walk(statement, &mut Size::default()).break_value().map_or(Ok(()), Err)
 }
 
 /// Refuses a query that could grow without bound, or that reads or calls something unknown.
 pub fn check_growth(statement: &Statement) -> Result<()> {
     let mut growth = Growth { factor: 1, readings: HashMap::new() };
-    statement.visit(&mut growth).break_value().map_or(Ok(()), Err)?;
+    walk::walk(statement, &mut growth).break_value().map_or(Ok(()), Err)?;
     if growth.readings.values().fold(growth.factor, |factor, &times| factor.saturating_mul(times.max(1))) > MAX_GROWTH {
         return Err(too_complex());
     }
@@ -134,7 +135,7 @@ impl Visitor for Growth {
 
 fn columns_in(item: &SelectItem) -> usize {
     let mut count = 0;
-    let _ = visit_expressions(item, |expr| {
+    let _ = walk::walk_expressions(item, |expr| {
         count += usize::from(matches!(expr, Expr::Identifier(_) | Expr::CompoundIdentifier(_)));
         ControlFlow::<()>::Continue(())
     });

@@ -5,11 +5,12 @@ use std::ops::ControlFlow;
 
 use ashlar_cube::datafusion::sql::sqlparser::ast::{
     BinaryOperator, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, ObjectName, Query, Select,
-    SelectItem, Statement, Value as Literal, VisitMut, VisitorMut, visit_expressions_mut,
+    SelectItem, Statement, Value as Literal, VisitorMut,
 };
 use ashlar_cube::datafusion::sql::sqlparser::dialect::PostgreSqlDialect;
 use ashlar_cube::datafusion::sql::sqlparser::parser::Parser;
 use ashlar_cube::datafusion::sql::sqlparser::tokenizer::Token;
+use ashlar_cube::walk;
 use ashlar_cube::{Value, has_too_many_dots};
 use datafusion_postgres::datafusion_pg_catalog::sql::rules::{
     FixArrayLiteral, RewriteArrayAnyAllOperation, SqlStatementRewriteRule,
@@ -35,7 +36,7 @@ pub fn parse(tokens: &[Token], params: Option<&[Value]>, caller: &Caller) -> Res
         return Err(Fault::new(BAD_STATEMENT, "the catalog can only be queried"));
     };
     bounds::check_size(&statement)?;
-    statement.visit(&mut Rewrite { caller }).break_value().map_or(Ok(()), Err)?;
+    walk::edit(&mut statement, &mut Rewrite { caller }).break_value().map_or(Ok(()), Err)?;
     let statement = RewriteArrayAnyAllOperation.rewrite(FixArrayLiteral.rewrite(statement));
     bounds::check_growth(&statement)?;
     Ok(statement)
@@ -204,7 +205,7 @@ fn name_of(number: &Expr, data_type: &str) -> Option<Expr> {
 fn call(template: &str, argument: &Expr) -> Expr {
     let parsed = Parser::new(&PostgreSqlDialect {}).try_with_sql(template).and_then(|mut parser| parser.parse_expr());
     let mut call = parsed.expect("the template is an expression");
-    let _ = visit_expressions_mut(&mut call, |expr| {
+    let _ = walk::edit_expressions(&mut call, |expr| {
         if !matches!(expr, Expr::Identifier(_)) {
             return ControlFlow::Continue(());
         }

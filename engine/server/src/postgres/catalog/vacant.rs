@@ -7,8 +7,9 @@ use std::ops::ControlFlow;
 
 use ashlar_cube::datafusion::sql::sqlparser::ast::{
     Expr, GroupByExpr, Ident, JoinOperator, ObjectName, Query, Select, SelectItem, SetExpr, TableFactor,
-    TableWithJoins, Value, Visit, Visitor,
+    TableWithJoins, Value, Visitor,
 };
+use ashlar_cube::walk;
 
 use super::PG_CATALOG_TABLES;
 use super::functions::AGGREGATES;
@@ -107,7 +108,7 @@ fn aggregates(item: &SelectItem) -> bool {
             if is_one && self.subqueries == 0 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         }
     }
-    item.visit(&mut Search { subqueries: 0 }).is_break()
+    walk::walk(item, &mut Search { subqueries: 0 }).is_break()
 }
 
 fn joins_a_vacant_table(tables: &TableWithJoins) -> bool {
