@@ -199,3 +199,13 @@ fn a_query_must_name_one_of_several_cubes() {
     two.check(GetAggregatesQuery::new("returned").measures(["books"]), "books \n 4");
     two.check_error(total(["books"]), "query", &["lent", "returned"]);
 }
+
+#[test]
+fn a_cubes_measure_reads_the_clock_in_each_query() {
+    let cube = ashlar_cube::Cube::builder("clock").with_facts("numbers").with_measure("latest", "max(now())");
+    let cube = cube.with_measure("later", "latest + interval '1 day'").build().unwrap();
+    let session = crate::probe::numbers(1).with_cube(cube).open().unwrap().session();
+    let later = || session.execute(&GetAggregatesQuery::new("clock").measures(["later"])).unwrap().get(&[], "later");
+    let first = later();
+    crate::probe::eventually(|| later() != first);
+}

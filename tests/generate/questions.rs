@@ -111,7 +111,10 @@ impl Questions<'_> {
                 Expr::Between(subject.into(), low, high)
             }
             4 => self.field(INTEGERS).binary(operator, self.integer()),
-            5 if self.rng.bool() => self.field(&["weight"]).binary(operator, self.float_term()),
+            5 if self.rng.bool() => {
+                let product = self.field(&["weight"]).binary(Multiply, self.field(INTEGERS));
+                self.field(&["weight"]).binary(operator, product)
+            }
             _ => {
                 let value = self.sample(&subject);
                 subject.binary(operator, Expr::Constant(value))

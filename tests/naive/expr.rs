@@ -100,8 +100,13 @@ impl fmt::Display for Expr {
             }
             Self::Between(inner, low, high) => write!(f, "({inner} between {} and {})", literal(low), literal(high)),
             Self::Case(arms, otherwise) => {
-                let arms: String = arms.iter().map(|[condition, value]| format!(" when {condition} then {value}")).collect();
-                write!(f, "(case{arms}{} end)", otherwise.iter().map(|value| format!(" else {value}")).collect::<String>())
+                let arms: String =
+                    arms.iter().map(|[condition, value]| format!(" when {condition} then {value}")).collect();
+                write!(
+                    f,
+                    "(case{arms}{} end)",
+                    otherwise.iter().map(|value| format!(" else {value}")).collect::<String>()
+                )
             }
         }
     }

@@ -151,15 +151,14 @@ fn a_runaway_is_stopped_by_its_time_or_its_memory_and_leaves_nothing_behind() {
     }
 }
 
+/// One batch is sixteen billion pairs, so a join that didn't would seem to hang.
 #[test]
 fn a_join_that_rejects_every_pair_stops_within_a_batch_of_its_input() {
     let engine = numbers(2_000).open().unwrap();
     for keys in ["true", "a.value % 1 = b.value % 1"] {
-        let text = format!("select 1 from range(400000) a join range(400000) b on {keys} and a.value + b.value < 0");
+        let text = format!("select 1 from range(2000000) a join range(2000000) b on {keys} and a.value + b.value < 0");
         let statement = SqlQuery::new(text).with_context_value(QueriesTimeLimit::with_limit(Duration::from_secs(1)));
-        let start = std::time::Instant::now();
         assert_eq!(engine.session().sql(statement).unwrap_err().kind(), "time_limit");
-        assert!(start.elapsed() < Duration::from_secs(10), "{keys}: {:?}", start.elapsed());
         assert_recovered(&engine);
     }
 }

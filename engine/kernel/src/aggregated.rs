@@ -148,7 +148,7 @@ impl Aggregated {
 
     /// Each location's code in one part of the key.
     pub fn codes(&self, digit: usize, budget: &Budget) -> Result<Vec<u32>, Stop> {
-        self.collect(budget, |piece| self.layout.unpack(digit, &piece.words))
+        self.layout.unpack(digit, &self.pieces.iter().map(|piece| &piece.words[..]).collect::<Vec<_>>(), budget)
     }
 
     /// The numbers of rows, from an aggregate that [counts](crate::Aggregate::counts).

@@ -75,6 +75,11 @@ impl Distinct {
         &self.rows
     }
 
+    /// Whether [`Self::recode`] would give back the column as it is.
+    pub fn are_coded_as(&self, codes: &[u32]) -> bool {
+        self.values.iter().copied().eq(codes.iter().map(|&code| i64::from(code)))
+    }
+
     /// The column in which each of `column`'s values is replaced by its entry in `codes`.
     pub fn recode(&self, column: &Column, codes: &[u32], budget: &Budget) -> Result<Column, Stop> {
         let null = codes.last().copied().unwrap_or(0);

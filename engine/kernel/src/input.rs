@@ -55,7 +55,7 @@ pub enum Input {
 pub(crate) struct Spare(Vec<Lane>);
 
 impl Spare {
-    fn lend<T>(&mut self, len: usize, work: impl FnOnce(&mut Lane, &mut Self) -> T) -> T {
+    pub(crate) fn lend<T>(&mut self, len: usize, work: impl FnOnce(&mut Lane, &mut Self) -> T) -> T {
         let mut lane = self.0.pop().unwrap_or_default();
         lane.reset(len);
         let result = work(&mut lane, self);
@@ -198,10 +198,15 @@ fn choose(
         test.narrow(selection, &mut passes)?;
         let passes = flags(&mut passes, selection.len);
         spare.lend(selection.len, |lane, spare| {
-            arm.read(selection, &mut lane.values, &mut lane.valid, spare)?;
-            overlay(out, &lane.values, passes);
+            if let &Input::Constant(value) = arm {
+                overlay(out, passes.iter().map(|_| value), passes);
+            } else {
+                arm.read(selection, &mut lane.values, &mut lane.valid, spare)?;
+                overlay(out, lane.values.iter().copied(), passes);
+            }
             if !(lane.valid.is_empty() && chosen_valid.is_empty()) {
-                overlay(flags(&mut chosen_valid, selection.len), lane.valid_mut(), passes);
+                let chosen = flags(&mut chosen_valid, selection.len).iter_mut().zip(lane.valid_mut()).zip(&*passes);
+                vectorised!(chosen.for_each(|((under, over), &passes)| *under = (*over & passes) | (*under & !passes)));
             }
             Ok::<_, Stop>(())
         })?;
@@ -212,10 +217,11 @@ fn choose(
     Ok(())
 }
 
-fn overlay<T: Copy>(under: &mut [T], over: &[T], passes: &[bool]) {
+/// Blends by arithmetic. The compiler would make a choice into a masked store, which some CPUs take ages over.
+fn overlay(under: &mut [i64], over: impl Iterator<Item = i64>, passes: &[bool]) {
     vectorised! {
-        for ((under, &over), &passes) in under.iter_mut().zip(over).zip(passes) {
-            *under = std::hint::select_unpredictable(passes, over, *under);
+        for ((under, over), &passes) in under.iter_mut().zip(over).zip(passes) {
+            *under = under.wrapping_add(over.wrapping_sub(*under) & -i64::from(passes));
         }
     }
 }

@@ -6,11 +6,11 @@
 
 use std::ops::RangeInclusive;
 
-use crate::Column;
 use crate::block::Block;
 use crate::float::{MIDDLE, from_small};
 use crate::offsets::Offset;
 use crate::selection::{Rows, Selection};
+use crate::{Budget, Column, Stop};
 
 /// The codes that one part of a key can take.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -93,18 +93,19 @@ impl Layout {
         words
     }
 
-    /// The codes of one digit, from the words of some keys.
-    #[inline]
-    pub(crate) fn unpack(&self, digit: usize, words: &[Vec<u64>]) -> impl Iterator<Item = u32> {
-        let Place { digit, word, stride } = self.places[digit];
-        let (stride, count, is_small) = (Divisor::new(stride), Divisor::new(digit.count), self.spaces[word] <= SMALL);
-        words[word].iter().map(move |&key| {
-            digit.first
-                + match is_small {
-                    true => count.remainder_of_small(stride.quotient_of_small(from_small(key as i64))) as u32,
-                    false => count.divide(stride.divide(key).0).1 as u32,
-                }
-        })
+    /// The codes of one digit, from the words of some sets of keys.
+    pub(crate) fn unpack(&self, digit: usize, keys: &[&[Vec<u64>]], budget: &Budget) -> Result<Vec<u32>, Stop> {
+        let Place { digit: Digit { first, count }, word, stride } = self.places[digit];
+        let (stride, count) = (Divisor::new(stride), Divisor::new(count));
+        let lengths: Vec<_> = keys.iter().map(|words| words[word].len()).collect();
+        let keys = |set: usize| keys[set][word].iter().copied();
+        if self.spaces[word] <= SMALL {
+            let code =
+                move |key| first + count.remainder_of_small(stride.quotient_of_small(from_small(key as i64))) as u32;
+            budget.concat(&lengths, |set| keys(set).map(code))
+        } else {
+            budget.concat(&lengths, |set| keys(set).map(move |key| first + count.divide(stride.divide(key).0).1 as u32))
+        }
     }
 
     /// Writes the words of the keys of some rows.

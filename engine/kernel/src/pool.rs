@@ -69,6 +69,9 @@ impl Pool {
         tasks: usize,
         task: impl Fn(usize) -> Result<T, E> + Sync,
     ) -> Result<Vec<T>, E> {
+        if tasks <= 1 {
+            return (0..tasks).map(task).collect();
+        }
         let done = self.fold(tasks, || Ok(Vec::new()), |done, index| task(index).map(|it| done.push((index, it))))?;
         let mut done: Vec<_> = done.into_iter().flatten().collect();
         done.sort_unstable_by_key(|(index, _)| *index);

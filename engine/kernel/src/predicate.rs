@@ -2,6 +2,7 @@
 //!
 //! A predicate is true or not. SQL's unknown is settled by whoever builds it.
 
+use std::cell::Cell;
 use std::sync::Arc;
 
 use crate::block::BLOCK_ROWS;
@@ -9,7 +10,7 @@ use crate::flags::merge;
 use crate::input::Spare;
 use crate::selection::Selection;
 use crate::simd::vectorised;
-use crate::{Column, Computed, Input, Stop, ValueSet, Zone};
+use crate::{Column, Computed, Input, Lane, Stop, ValueSet, Zone};
 
 /// A test of rows.
 #[derive(Clone)]
@@ -139,19 +140,29 @@ impl Predicate {
 
 fn compare(comparison: Comparison, sides: &[Input; 2], block: usize, mask: &mut [bool]) -> Result<(), Stop> {
     #[inline(always)]
-    fn keep(mask: &mut [bool], [left, right]: &[[i64; BLOCK_ROWS]; 2], test: impl Fn(i64, i64) -> bool) {
-        vectorised!(mask.iter_mut().zip(left.iter().zip(right)).for_each(|(keep, (&a, &b))| *keep &= test(a, b)));
+    fn keep(mask: &mut [bool], left: &Lane, right: &Lane, test: impl Fn(i64, i64) -> bool) {
+        let pairs = left.values.iter().zip(&right.values);
+        vectorised!(mask.iter_mut().zip(pairs).for_each(|(keep, (&a, &b))| *keep &= test(a, b)));
     }
-    let (mut values, mut valid, mut spare) = ([[0; BLOCK_ROWS]; 2], Vec::new(), Spare::default());
-    for (side, values) in sides.iter().zip(&mut values) {
-        side.read(Selection::all(block, mask.len()), &mut values[..mask.len()], &mut valid, &mut spare)?;
+    thread_local! {
+        /// A predicate is shared, so its buffers are the thread's.
+        static SPARE: Cell<Spare> = Cell::default();
     }
-    merge(mask, &valid, |keep, valid| keep & valid);
-    match comparison {
-        Comparison::Equal => keep(mask, &values, |a, b| a == b),
-        Comparison::Unequal => keep(mask, &values, |a, b| a != b),
-        Comparison::Below => keep(mask, &values, |a, b| a < b),
-        Comparison::AtMost => keep(mask, &values, |a, b| a <= b),
-    }
+    let (all, mut spare) = (Selection::all(block, mask.len()), SPARE.take());
+    spare.lend(all.len, |left, spare| {
+        spare.lend(all.len, |right, spare| {
+            sides[0].read(all, &mut left.values, &mut left.valid, spare)?;
+            sides[1].read(all, &mut right.values, &mut left.valid, spare)?;
+            merge(mask, &left.valid, |keep, valid| keep & valid);
+            match comparison {
+                Comparison::Equal => keep(mask, left, right, |a, b| a == b),
+                Comparison::Unequal => keep(mask, left, right, |a, b| a != b),
+                Comparison::Below => keep(mask, left, right, |a, b| a < b),
+                Comparison::AtMost => keep(mask, left, right, |a, b| a <= b),
+            }
+            Ok::<_, Stop>(())
+        })
+    })?;
+    SPARE.set(spare);
     Ok(())
 }

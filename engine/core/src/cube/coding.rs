@@ -26,10 +26,19 @@ pub(super) struct Coded {
 
 impl Coded {
     /// `codes` has one for each distinct value of `basis`.
-    fn new(members: Arc<Members>, basis: &Column, distinct: &Distinct, codes: &[u32], budget: &Budget) -> Result<Self> {
+    fn new(
+        members: Arc<Members>,
+        basis: &Arc<Column>,
+        distinct: &Distinct,
+        codes: &[u32],
+        budget: &Budget,
+    ) -> Result<Self> {
         let reached = rank(&codes.iter().map(|&code| code.into()).collect::<Vec<_>>()).distinct;
         let reached = reached.into_iter().map(|code| code as u32).collect();
-        Ok(Self { members, codes: Arc::new(distinct.recode(basis, codes, budget)?), reached })
+        // A column of text has a sorted dictionary, so as a top level it is its own codes.
+        let codes =
+            if distinct.are_coded_as(codes) { basis.clone() } else { distinct.recode(basis, codes, budget)?.into() };
+        Ok(Self { members, codes, reached })
     }
 }
 

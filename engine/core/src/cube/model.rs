@@ -11,6 +11,7 @@ use super::Condition;
 use super::combined::{CubePart, MeasureTable};
 use super::scope::{Names, Prefer, RowScope};
 use crate::expr::{Calendar, Language, Params, Scalar, is_part_of_column};
+use crate::plan::FixedMeasures;
 use crate::rules::used_by;
 use crate::store::{Stamp, TableSchema};
 use crate::types::{self, type_name};
@@ -23,6 +24,7 @@ pub(crate) struct CubeModel {
     pub hierarchies: Vec<HierarchyModel>,
     /// Its own, and then in a combined cube those of each part.
     pub measures: Vec<MeasureModel>,
+    pub fixed_measures: FixedMeasures,
     pub measure_tables: Vec<MeasureTable>,
     pub rollups: Vec<super::Rollup>,
     /// What a combined cube has in place of sources.
@@ -187,8 +189,8 @@ impl CubeModel {
         let own =
             |(name, text): (&String, &String)| MeasureModel { name: name.clone(), text: text.clone(), part: None };
         let measures = definition.measures.iter().map(own).collect();
-        let (sources, hierarchies, measure_tables, rollups, parts, names) = Default::default();
-        Self { definition, sources, hierarchies, measures, measure_tables, rollups, parts, names }
+        let (sources, hierarchies, fixed_measures, measure_tables, rollups, parts, names) = Default::default();
+        Self { definition, sources, hierarchies, measures, fixed_measures, measure_tables, rollups, parts, names }
     }
 
     /// A table as a cube of its columns alone.

@@ -62,6 +62,16 @@ pub(crate) enum Statistic {
 }
 
 impl Statistic {
+    pub(super) fn named(name: &str) -> Option<Self> {
+        Some(match name {
+            "var" | "var_pop" => Self::Variance { sample: name == "var" },
+            "stddev" | "stddev_pop" => Self::Deviation { sample: name == "stddev" },
+            "covar_samp" | "covar_pop" => Self::Covariance { sample: name == "covar_samp" },
+            "corr" => Self::Correlation,
+            _ => return None,
+        })
+    }
+
     pub fn of(self, Moments { count, xx, yy, xy, .. }: Moments) -> Option<f64> {
         let freedom = |sample: bool| Some(count - f64::from(u8::from(sample))).filter(|&freedom| freedom > 0.0);
         match self {
@@ -207,7 +217,6 @@ fn drop_idle_clauses(name: &str, call: &mut AggregateFunction) {
 
 fn native<I>(name: &str, call: &AggregateFunction, arguments: &[Scalar<I>]) -> Option<Native> {
     let numeric = arguments.iter().all(|argument| argument.data_type.is_numeric());
-    let statistic = |statistic| Some(Native::Statistic(statistic));
     match (name, arguments) {
         _ if !call.params.order_by.is_empty() => None,
         ("count", [_]) if call.params.distinct => Some(Native::CountDistinct),
@@ -224,10 +233,9 @@ fn native<I>(name: &str, call: &AggregateFunction, arguments: &[Scalar<I>]) -> O
             Expr::Literal(ScalarValue::Int64(Some(p @ 0..=1)), _) => Some(Native::Quantile(p as f64)),
             _ => None,
         },
-        ("var" | "var_pop", [_]) => statistic(Statistic::Variance { sample: name == "var" }),
-        ("stddev" | "stddev_pop", [_]) => statistic(Statistic::Deviation { sample: name == "stddev" }),
-        ("covar_samp" | "covar_pop", [_, _]) => statistic(Statistic::Covariance { sample: name == "covar_samp" }),
-        ("corr", [_, _]) => statistic(Statistic::Correlation),
+        ("covar_samp" | "covar_pop" | "corr", [_, _]) | ("var" | "var_pop" | "stddev" | "stddev_pop", [_]) => {
+            Statistic::named(name).map(Native::Statistic)
+        }
         _ => None,
     }
 }

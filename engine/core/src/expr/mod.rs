@@ -18,6 +18,7 @@ mod portable;
 mod scalar;
 mod shape;
 mod simplify;
+mod spread;
 mod sum;
 mod truncation;
 pub mod walk;

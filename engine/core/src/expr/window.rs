@@ -16,8 +16,10 @@ use datafusion::logical_expr::{
 };
 use hashbrown::HashMap;
 
+use super::aggregate::Statistic;
 use super::intrinsic::canonical;
 use super::is_standard;
+use super::spread::Spread;
 use crate::{Error, types};
 
 /// Fails if `expr` is a `lag` or a `lead` whose default would be rounded to the type of its values.
@@ -35,7 +37,9 @@ pub(super) fn check_default(expr: &Expr, schema: &DFSchema) -> Result<()> {
 
 /// An aggregate as it is to run over a window.
 pub(super) fn sliding(function: &Arc<AggregateUDF>) -> Arc<AggregateUDF> {
-    match is_standard(function) && matches!(function.name(), "sum" | "avg") {
+    match is_standard(function)
+        && (matches!(function.name(), "sum" | "avg") || Statistic::named(function.name()).is_some())
+    {
         true => Arc::new(Sliding(function.clone()).into()),
         false => function.clone(),
     }
@@ -66,6 +70,12 @@ impl AggregateUDFImpl for Sliding {
     }
 
     fn create_sliding_accumulator(&self, arguments: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
+        if let Some(statistic) = Statistic::named(self.name()) {
+            return match arguments.is_distinct {
+                true => plan_err!("`{}` over a sliding frame can't take `DISTINCT`", self.name()),
+                false => Ok(Box::new(Spread::new(statistic))),
+            };
+        }
         let copies = arguments.is_distinct.then(HashMap::new);
         let total = match arguments.return_type() {
             DataType::Float64 => Total::Floats(Floats { is_mean: self.name() == "avg", ..Floats::default() }),

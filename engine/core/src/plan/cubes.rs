@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use ashlar_dsl::Cube;
 
-use super::measure::{MeasureScope, check_measures};
+use super::measure::{MeasureScope, bind_measures};
 use super::query::{bind_axes, bind_measure};
 use crate::Result;
 use crate::cube::{CubeModel, Rollup};
@@ -17,8 +17,7 @@ pub(crate) fn bind_cubes<'a>(
     language: &Language,
 ) -> Result<Vec<Arc<CubeModel>>> {
     let with_facts = |(definition, tables): (&Cube, _)| {
-        let mut cube = CubeModel::bind(definition.clone(), tables, language)?;
-        check_measures(&cube, language)?;
+        let mut cube = bind_measures(CubeModel::bind(definition.clone(), tables, language)?, language)?;
         let rollup = |(index, rollup): (usize, _)| {
             bind_rollup(rollup, &cube, language)
                 .map_err(|it| it.in_model(&["cubes", cube.name(), "rollups", &index.to_string()]))
@@ -34,7 +33,7 @@ pub(crate) fn bind_cubes<'a>(
             let name = definition.name.clone();
             let cube =
                 CubeModel::combine(definition, &parts).map_err(|it| it.in_model(&["cubes", &name, "combine"]))?;
-            check_measures(&cube, language).map(|()| Arc::new(cube))
+            bind_measures(cube, language).map(Arc::new)
         }
     };
     cubes.map(|(cube, _)| any(cube.clone())).collect()

@@ -100,7 +100,15 @@ impl Measure {
 /// How deeply measures may name one another.
 const MAX_CHAIN: usize = 128;
 
-/// Binds the measures of one query. The cube's are bound anew each time, since they may hold params or `now()`.
+/// The measures of a cube that are the same in every query, and so are bound once, with the cube.
+#[derive(Default)]
+pub(crate) struct FixedMeasures {
+    bound: HashMap<usize, (Arc<Measure>, usize)>,
+    /// The terms that were met in binding them, which a query shares as if it had bound them first.
+    terms: Vec<Term>,
+}
+
+/// Binds the measures of one query. Those of the cube's that aren't fixed are bound anew each time.
 pub(super) struct MeasureScope<'a> {
     pub cube: &'a CubeModel,
     language: &'a Language,
@@ -109,7 +117,7 @@ pub(super) struct MeasureScope<'a> {
     bound: HashMap<usize, (Arc<Measure>, usize)>,
     /// Those being bound now, the outermost first, with the longest chain found so far.
     open: Vec<(usize, usize)>,
-    /// Every distinct term so far.
+    /// Every distinct term so far, after those of the fixed measures.
     terms: Vec<Term>,
     /// The names that the query has given to expressions.
     pub aliases: Vec<(String, Arc<Measure>)>,
@@ -136,14 +144,16 @@ impl<'a> MeasureScope<'a> {
             let cycle: Vec<_> = self.open[first..].iter().map(|&(open, _)| measures[open].name.as_str()).collect();
             return Err(Error::Query(format!("measures form a cycle: {} → {name}", cycle.join(" → "))));
         }
-        if !self.bound.contains_key(&index) && self.open.len() < MAX_CHAIN {
+        let fixed = self.cube.fixed_measures.bound.get(&index);
+        if fixed.is_none() && !self.bound.contains_key(&index) && self.open.len() < MAX_CHAIN {
             self.open.push((index, 0));
             let measure = expr::parse(&measures[index].text).and_then(|parsed| self.compile(parsed))?;
             let chain = self.open.pop().map_or(0, |(_, beneath)| beneath + 1);
             self.bound.insert(index, (measure, chain));
         }
         let too_deep = || Error::Query(format!("measures may name one another at most {MAX_CHAIN} levels deep"));
-        let (measure, chain) = self.bound.get(&index).filter(|(_, chain)| *chain <= MAX_CHAIN).ok_or_else(too_deep)?;
+        let (measure, chain) =
+            fixed.or(self.bound.get(&index)).filter(|(_, chain)| *chain <= MAX_CHAIN).ok_or_else(too_deep)?;
         self.open.last_mut().into_iter().for_each(|(_, longest)| *longest = *chain.max(longest));
         Ok((name, measure.clone()))
     }
@@ -198,16 +208,23 @@ impl<'a> MeasureScope<'a> {
     /// The number of the first term that meant the same, and that term.
     fn share(&mut self, term: Term) -> (usize, Term) {
         let same = |known: &Term| match (known, &term) {
-            (Term::Aggregate(here, a), Term::Aggregate(there, b)) => here == there && a.identity == b.identity,
+            (Term::Aggregate(here, a), Term::Aggregate(there, b)) => {
+                here == there && a.identity == b.identity && a.is_steady() == b.is_steady()
+            }
             (Term::Call(a), Term::Call(b)) => {
                 Arc::ptr_eq(&a.measure, &b.measure) && (&a.function, a.part) == (&b.function, b.part)
             }
-            (Term::Measure(a), Term::Measure(b)) => a.inputs == b.inputs && a.expr == b.expr && !a.expr.is_volatile(),
+            (Term::Measure(a), Term::Measure(b)) => {
+                a.inputs == b.inputs && a.expr == b.expr && a.is_steady == b.is_steady && !a.expr.is_volatile()
+            }
             _ => false,
         };
-        let number = self.terms.iter().position(same).unwrap_or(self.terms.len());
-        self.terms.extend((number == self.terms.len()).then_some(term));
-        (number, self.terms[number].clone())
+        let fixed = &self.cube.fixed_measures.terms;
+        if let Some((number, known)) = fixed.iter().chain(&self.terms).enumerate().find(|(_, known)| same(known)) {
+            return (number, known.clone());
+        }
+        self.terms.push(term.clone());
+        (fixed.len() + self.terms.len() - 1, term)
     }
 
     fn aggregate(&self, call: &ast::Function) -> Result<Term> {
@@ -281,8 +298,9 @@ impl Scope for MeasureScope<'_> {
     }
 }
 
-/// Checks a cube's own measures, as far as can be done without the values of params.
-pub(super) fn check_measures(cube: &CubeModel, language: &Language) -> Result<()> {
+/// Checks a cube's own measures, as far as can be done without the values of params, and keeps those that are fixed.
+pub(super) fn bind_measures(mut model: CubeModel, language: &Language) -> Result<CubeModel> {
+    let cube = &model;
     let params = Params::NONE;
     let mut scope = MeasureScope::new(cube, language, &params);
     for index in (0..cube.measures.len()).filter(|&index| cube.measures[index].part.is_none()) {
@@ -296,5 +314,17 @@ pub(super) fn check_measures(cube: &CubeModel, language: &Language) -> Result<()
             }
         }
     }
-    Ok(())
+    // A term comes after those that it reads. A call's arguments may hide a `now()`.
+    let (MeasureScope { mut bound, terms, .. }, mut steady) = (scope, HashSet::new());
+    for term in &terms {
+        let is_steady = match term {
+            Term::Aggregate(_, aggregate) => aggregate.is_steady(),
+            Term::Measure(it) => it.is_steady && it.inputs.iter().all(|input| steady.contains(&input.id())),
+            Term::Call(_) => false,
+        };
+        steady.extend(is_steady.then(|| term.id()));
+    }
+    bound.retain(|_, (measure, _)| steady.contains(&Arc::as_ptr(measure).addr()));
+    model.fixed_measures = FixedMeasures { bound, terms };
+    Ok(model)
 }

@@ -18,7 +18,7 @@ pub(crate) use cubes::bind_cubes;
 use datafusion::common::ScalarValue;
 pub(crate) use derive::month_under_quarter;
 use hashbrown::HashMap;
-pub(crate) use measure::{Measure, Origin, Term};
+pub(crate) use measure::{FixedMeasures, Measure, Origin, Term};
 pub(crate) use query::{BoundQuery, Grouping, bind_filter};
 pub(crate) use sql::{Asked, SqlGrouping, measure_type};
 

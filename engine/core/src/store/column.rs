@@ -4,11 +4,14 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, DictionaryArray, new_null_array};
+use arrow::compute::concat;
 use arrow::datatypes::{DataType, Int32Type};
 use ashlar_kernel::{Budget, Column, Distinct, Key, Lane};
 
+use super::ranks;
 use super::values::{from_lane, intern, pick, to_lane};
 use crate::Result;
+use crate::cube::select;
 
 #[derive(Clone)]
 pub(crate) struct Stored {
@@ -60,11 +63,11 @@ impl Stored {
         };
         let pieces = pieces.iter().map(with_dictionary).collect::<Result<Vec<_>>>()?;
         let dictionaries: Vec<_> = pieces.iter().filter_map(|piece| piece.dictionary.as_deref()).collect();
-        let (maps, values) = intern(&dictionaries, data_type)?;
+        let rows: usize = pieces.iter().map(|piece| piece.integers.rows()).sum();
+        let (maps, values) = unite(&dictionaries, rows, data_type)?;
         let columns = pieces.iter().zip(&maps).map(|(piece, map)| Key { codes: &piece.integers, map: Some(map) });
         let joined = Self::new(Column::concat(&columns.collect::<Vec<_>>(), order, budget)?, Some(values), data_type);
-        let dropped_rows = joined.integers.rows() < pieces.iter().map(|piece| piece.integers.rows()).sum();
-        if dropped_rows { joined.without_unused_values(budget) } else { Ok(joined) }
+        if joined.integers.rows() < rows { joined.without_unused_values(budget) } else { Ok(joined) }
     }
 
     fn without_unused_values(&self, budget: &Budget) -> Result<Self> {
@@ -99,4 +102,20 @@ impl Stored {
     pub fn dictionary_bytes(&self) -> usize {
         self.dictionary.as_ref().map_or(0, |values| values.get_buffer_memory_size())
     }
+}
+
+/// One sorted dictionary in place of several that serve so many `rows`, and for each the new places of its values.
+fn unite(dictionaries: &[&dyn Array], rows: usize, data_type: &DataType) -> Result<(Vec<Vec<u32>>, ArrayRef)> {
+    let lengths = || dictionaries.iter().map(|values| values.len());
+    // Hashing spares the sort the repeats, but where there are hardly any it only misses the cache.
+    let (maps, values) = if lengths().sum::<usize>() < rows / 10 * 9 {
+        intern(dictionaries, data_type)?
+    } else {
+        let mut places = 0..;
+        (lengths().map(|len| places.by_ref().take(len).collect()).collect(), concat(dictionaries)?)
+    };
+    let places = ranks(&values)?;
+    let mut chosen = vec![0; places.iter().max().map_or(0, |&last| last as usize + 1)];
+    places.iter().zip(0..).for_each(|(&place, value)| chosen[place as usize] = value);
+    Ok((maps.iter().map(|map| select(&places, map)).collect(), pick(&values, chosen)?))
 }

@@ -63,9 +63,11 @@ impl Values {
         }
         let (values, groups) = &self.loose;
         if !values.is_empty() {
-            let (starts, sorted) =
-                deal(self.groups, groups.iter().map(|&group| group as usize).zip(values.iter().copied()));
-            self.add_chunk(&starts, sorted);
+            // Among few groups, neighbours would queue for the same cursor. So each group has several.
+            let turns = if self.groups <= 256 { 8 } else { 1 };
+            let buckets = groups.iter().enumerate().map(|(row, &group)| group as usize * turns + (row & (turns - 1)));
+            let (starts, sorted) = deal(self.groups * turns, buckets.zip(values.iter().copied()));
+            self.add_chunk(&starts.into_iter().step_by(turns).collect::<Vec<_>>(), sorted);
         }
         self.in_runs.0.clear();
         self.in_runs.1.clear();
@@ -98,7 +100,7 @@ impl Values {
         let slices = || stretches.iter().map(|stretch| self.values_of(stretch));
         let count: usize = slices().map(<[_]>::len).sum();
         let place = p * count.checked_sub(1)? as f64;
-        let (first, last) = (place.floor() as usize, place.ceil() as usize);
+        let (first, last) = (place as usize, place as usize + usize::from(place > place as usize as f64));
         let skipped =
             around(slices, count, p, scratch).filter(|&skipped| skipped <= first && last < skipped + scratch.len());
         let skipped = skipped.unwrap_or_else(|| {
@@ -108,7 +110,7 @@ impl Values {
         });
         let (_, &mut below, larger) = scratch.select_nth_unstable(first - skipped);
         let above = if last > first { *larger.iter().min()? } else { below };
-        Some(Quantile { below, above, fraction: place.fract() })
+        Some(Quantile { below, above, fraction: place - first as f64 })
     }
 }
 

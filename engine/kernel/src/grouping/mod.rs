@@ -100,7 +100,9 @@ impl Job<'_> {
         let least_rows = bytes as u64 / 16;
         let pays =
             keys <= 256 || least_rows <= self.rows / 32 || (least_rows <= self.rows && least_rows <= self.passing()?);
-        Ok((pays && self.budget.affords(bytes)).then_some(slot))
+        // The locations get their ordinary states while the slots are still held.
+        let readout = keys.min(self.rows) as usize * (8 + 2 * slot.bytes());
+        Ok((pays && self.budget.affords(bytes.saturating_add(readout))).then_some(slot))
     }
 
     /// About how many rows pass.
