@@ -39,6 +39,7 @@ mod memory;
 mod models;
 mod moves;
 mod observing;
+mod packing;
 mod properties;
 mod providers;
 mod queries;

@@ -224,3 +224,33 @@ impl Divisor {
         (guess + u64::from(short), std::hint::select_unpredictable(short, rest.wrapping_sub(self.divisor), rest))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Keys are divided as floats up to a space of [`SMALL`], where the least and greatest remainders have least to spare.
+    #[test]
+    fn unpack_inverts_pack_on_both_sides_of_the_floats_limit() {
+        let just_within = [[1 << 16, 1 << 16, 1 << 16], [(1 << 24) - 1, (1 << 24) + 1, 1], [1 << 31, 43_690, 3]];
+        let lopsided = [[3, 21_845, u32::MAX], [u32::MAX, 1_337, 49], [2, u32::MAX, 32_767]];
+        let beyond = [[1 << 16, 1 << 16, (1 << 16) + 1], [u32::MAX, 1 << 20, 7], [u32::MAX; 3]];
+        for counts in [just_within, lopsided, beyond].into_iter().flatten() {
+            // Each digit ends at the greatest code, so that few start at zero.
+            let ranges = counts.map(|count| u32::MAX - (count - 1)..=u32::MAX);
+            let mut columns: [Vec<u32>; 3] = Default::default();
+            for row in 0..5usize.pow(3) {
+                for (digit, column) in columns.iter_mut().enumerate() {
+                    let last = counts[digit] - 1;
+                    let places = [0, last.min(1), last / 2, last.saturating_sub(1), last];
+                    column.push(u32::MAX - places[row / 5usize.pow(digit as u32) % 5]);
+                }
+            }
+            let layout = Layout::new(&ranges.map(Digit::from));
+            let words = layout.pack(&columns.each_ref().map(Vec::as_slice), columns[0].len());
+            for (digit, column) in columns.iter().enumerate() {
+                assert_eq!(layout.unpack(digit, &words).collect::<Vec<_>>(), *column, "digit {digit} of {counts:?}");
+            }
+        }
+    }
+}
