@@ -29,9 +29,16 @@ impl Mentions {
             [.., last] => **last == Token::Mul,
             [] => false,
         };
+        // An alias such as `t (a, b)` names columns by their places.
+        let renames_columns = tokens
+            .iter()
+            .skip_while(|token| !is(token, &[Keyword::FROM]))
+            .take_while(|token| !is(token, &[Keyword::WHERE, Keyword::GROUP, Keyword::HAVING, Keyword::ORDER]))
+            .any(|token| **token == Token::LParen);
         let is_simple = matches!(tokens[..], [first, second, ..] if is(first, &[Keyword::SELECT]) && *second != Token::Mul)
             && count(&[Keyword::SELECT, Keyword::FROM, Keyword::TABLE, Keyword::JOIN]) == 2
             && !text.to_lowercase().contains("information_schema")
+            && !renames_columns
             && !tokens.windows(3).any(is_wildcard);
         is_simple.then(|| Self::new([text]))
     }

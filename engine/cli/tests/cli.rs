@@ -6,6 +6,7 @@ mod crash;
 mod help;
 #[cfg(unix)]
 mod manual;
+mod narrowed;
 mod runs;
 mod schema;
 mod serve;

@@ -198,7 +198,8 @@ fn encode(loader: &Loader, rows: Rows, pool: &Pool) -> Result<Vec<Encoded>> {
     };
     let encoded = match rows {
         Rows::Source | Rows::Narrowed(_) => Ok(Vec::new()),
-        Rows::Extract(extract) => extract.read(layout, pool, |batch| loader.encode(&batch)),
+        // Its errors name the file, as those of a whole source do.
+        Rows::Extract(extract) => return extract.read(layout, pool, |batch| loader.encode(&batch)),
         Rows::Provider(provider) => source::read_provider(&provider, layout, |batch| {
             loader.encode(&batch).map_err(|error| schema.blame_by_values(error, &batch))
         }),

@@ -1,7 +1,8 @@
 //! Some of a file's columns, for a program that knows which it will need.
 //!
 //! Invariant: they get the types and the values that they would in the whole table. Where that might hang on the other
-//! columns, or anything is wrong, there is no extract, and reading the whole file gives the verdict.
+//! columns, or they or the file's rows are faulty, there is no extract, and reading the whole file gives the verdict. A
+//! value of another column that has two meanings, or doesn't fit its type, goes unnoticed.
 
 use std::fmt;
 use std::path::{Path, PathBuf};
