@@ -233,6 +233,7 @@ mod tests {
     /// Keys are divided as floats up to a space of [`SMALL`], where the least and greatest remainders have least to spare.
     #[test]
     fn unpack_inverts_pack_on_both_sides_of_the_floats_limit() {
+        let budget = Budget::unlimited(crate::Pool::new(1).unwrap().into(), crate::Halt::default());
         let just_within = [[1 << 16, 1 << 16, 1 << 16], [(1 << 24) - 1, (1 << 24) + 1, 1], [1 << 31, 43_690, 3]];
         let lopsided = [[3, 21_845, u32::MAX], [u32::MAX, 1_337, 49], [2, u32::MAX, 32_767]];
         let beyond = [[1 << 16, 1 << 16, (1 << 16) + 1], [u32::MAX, 1 << 20, 7], [u32::MAX; 3]];
@@ -250,7 +251,7 @@ mod tests {
             let layout = Layout::new(&ranges.map(Digit::from));
             let words = layout.pack(&columns.each_ref().map(Vec::as_slice), columns[0].len());
             for (digit, column) in columns.iter().enumerate() {
-                assert_eq!(layout.unpack(digit, &words).collect::<Vec<_>>(), *column, "digit {digit} of {counts:?}");
+                assert_eq!(layout.unpack(digit, &[&words], &budget).unwrap(), *column, "digit {digit} of {counts:?}");
             }
         }
     }
