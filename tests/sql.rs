@@ -515,3 +515,25 @@ fn explain_says_where_each_grouping_runs_and_runs_none() {
         assert_eq!(counts, [on_the_kernel, in_datafusion], "{statement}\n{plan}");
     }
 }
+
+#[test]
+fn the_first_rows_of_many_pages_are_those_of_a_whole_sort() {
+    let row = |id: usize| {
+        let (n, x) = (id * 37 % 23, (id * 29 % 31) as f64 / 4.0 - 3.0);
+        let or_null = |every, cell: String| if id.is_multiple_of(every) { String::new() } else { cell };
+        format!("{id}, {}, {}, {}", or_null(11, n.to_string()), or_null(40, x.to_string()), or_null(7, format!("w{n}")))
+    };
+    let rows: Vec<_> = std::iter::once("id, n, x, word".into()).chain((1..=200).map(row)).collect();
+    let tuning = ashlar_cube::Tuning { segment_rows: 30, ..Default::default() };
+    let facts = crate::check::Files::new("tables.facts.source = 'facts.csv'", &[("facts.csv", &rows.join("\n"))]);
+    let session = facts.builder().with_tuning(tuning).open().unwrap().session();
+    for key in ["n", "x", "word", "id"] {
+        for order in ["asc nulls last", "asc nulls first", "desc nulls last", "desc nulls first"] {
+            for (filter, cut, wanted) in [("true", "limit 5", 0..5), ("x > 0", "limit 9 offset 20", 20..29)] {
+                let whole = format!("select id, word from facts where {filter} order by {key} {order}, id");
+                let rows_of = |text: String| crate::check::rows(&session.sql(text).unwrap());
+                assert_eq!(rows_of(format!("{whole} {cut}")), rows_of(whole.clone())[wanted], "{whole} {cut}");
+            }
+        }
+    }
+}

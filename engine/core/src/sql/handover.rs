@@ -28,7 +28,7 @@ pub(super) struct Facts<'a> {
     relation: &'a Relation,
     /// The step's columns, each over the relation's. `None` at the scan itself.
     step: Option<(DFSchemaRef, Vec<Option<Expr>>)>,
-    conditions: Vec<Arc<Condition>>,
+    pub conditions: Vec<Arc<Condition>>,
 }
 
 impl<'a> Facts<'a> {
@@ -37,7 +37,7 @@ impl<'a> Facts<'a> {
     }
 
     /// `None` if the kernel can't follow the steps from the scan up to `plan`.
-    fn at(plan: &LogicalPlan, relation: &'a Relation, cube: &'a CubeModel) -> Option<Result<Self>> {
+    pub fn at(plan: &LogicalPlan, relation: &'a Relation, cube: &'a CubeModel) -> Option<Result<Self>> {
         let Some(input) = plan.inputs().pop() else { return Some(Ok(Self::of(relation, cube))) };
         let mut facts = match Self::at(input, relation, cube)? {
             Ok(facts) => facts,
@@ -77,6 +77,11 @@ impl<'a> Facts<'a> {
             own.map(Transformed::yes).ok_or_else(|| datafusion::common::plan_datafusion_err!("not over the facts"))
         });
         inlined.ok().map(|it| it.data)
+    }
+
+    /// The level or column that an expression of this step is, if it is no more.
+    pub fn bare(&self, expr: &Expr) -> Option<Attribute> {
+        self.attribute(self.inline(expr)?.try_as_col()?)
     }
 
     fn attribute(&self, column: &Column) -> Option<Attribute> {
@@ -137,9 +142,8 @@ fn is_small(expr: &Expr) -> bool {
     !expr::has_more_nodes(expr, MAX_INLINED_NODES)
 }
 
-/// The relation that a grouping reads, if only filters and projections lie between.
-pub(super) fn relation_under(grouping: &Aggregate) -> Option<&Relation> {
-    let mut step = &*grouping.input;
+/// The relation that a step reads, if it has only filters and projections.
+pub(super) fn relation_under(mut step: &LogicalPlan) -> Option<&Relation> {
     loop {
         step = match step {
             LogicalPlan::Filter(_) | LogicalPlan::Projection(_) | LogicalPlan::SubqueryAlias(_) => step.inputs()[0],

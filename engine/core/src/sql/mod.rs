@@ -6,6 +6,7 @@
 
 mod aliases;
 mod api;
+mod contenders;
 mod expansion;
 mod finish;
 mod gauge;

@@ -70,7 +70,7 @@ impl AnalyzerRule for ReadCubes {
         };
         let plan = plan.transform_up_with_subqueries(|step| {
             let LogicalPlan::Aggregate(grouping) = &step else { return Ok(Transformed::no(step)) };
-            let read = handover::relation_under(grouping).and_then(|it| Some((it, session_of(it)?)));
+            let read = handover::relation_under(&grouping.input).and_then(|it| Some((it, session_of(it)?)));
             match read.map(|(relation, session)| hand_over(grouping, relation, session)).transpose()?.flatten() {
                 Some(rows) => Ok(Transformed::yes(rows)),
                 None => Ok(stage::refuse_measures(grouping).map(|()| Transformed::no(step))?),

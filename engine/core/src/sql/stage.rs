@@ -18,7 +18,7 @@ use super::handover::{self, Handover};
 use super::meter::Meter;
 use super::relation::provider;
 use super::widened::Widened;
-use super::{Reading, Source, gauge, measure, operators, rows, subquery};
+use super::{Reading, Source, contenders, gauge, measure, operators, rows, subquery};
 use crate::cube::View;
 use crate::engine::Core;
 use crate::exec::Limits;
@@ -87,6 +87,7 @@ impl<'a> Stages<'a> {
                     "a correlated subquery can't hold a window function or OFFSET; use a join and PARTITION BY";
                 Err(Error::Query(refusal.into()))
             }
+            LogicalPlan::Limit(limit) if !self.is_dry => contenders::narrowed(limit, self.reading),
             LogicalPlan::Filter(filter) => Ok(subquery::with_unknowns(filter)?),
             other => Ok(other),
         }
@@ -121,7 +122,7 @@ impl<'a> Stages<'a> {
     }
 
     fn on_kernel(&mut self, grouping: &Aggregate, name: &str) -> Result<Option<Vec<RecordBatch>>> {
-        let Some(relation) = handover::relation_under(grouping) else { return Ok(None) };
+        let Some(relation) = handover::relation_under(&grouping.input) else { return Ok(None) };
         let view = self.reading.view(relation.source)?;
         if let Some(handover) = Handover::new(grouping, relation, view.cube, &[])? {
             return self.hand_over(&handover, &view, name).map(Some);
