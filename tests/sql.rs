@@ -525,7 +525,7 @@ fn the_first_rows_of_many_pages_are_those_of_a_whole_sort() {
     };
     let rows: Vec<_> = std::iter::once("id, n, x, word".into()).chain((1..=200).map(row)).collect();
     let tuning = ashlar_cube::Tuning { segment_rows: 30, ..Default::default() };
-    let facts = crate::check::Files::new("tables.facts.source = 'facts.csv'", &[("facts.csv", &rows.join("\n"))]);
+    let facts = crate::check::Folder::new("tables.facts.source = 'facts.csv'", &[("facts.csv", &rows.join("\n"))]);
     let session = facts.builder().with_tuning(tuning).open().unwrap().session();
     for key in ["n", "x", "word", "id"] {
         for order in ["asc nulls last", "asc nulls first", "desc nulls last", "desc nulls first"] {
