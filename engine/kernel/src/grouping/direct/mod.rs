@@ -1,19 +1,23 @@
 //! Groups with a slot for every possible key, on each thread. Nothing is looked up, and the slots are in key order.
 
+mod lookout;
 mod readout;
 mod scatter;
 mod slot;
 mod tally;
 
-use super::census::Census;
+use std::ops::Range;
+
 use super::runs::Runs;
 use super::{Grouped, Job};
 use crate::accumulator::{MomentSums, TURN_ROWS};
 use crate::block::BLOCK_ROWS;
 use crate::feed::Fed;
+use crate::flags::pack_flags;
 use crate::selection::Selection;
 use crate::simd::vectorised;
 use crate::{Accumulator, Aggregate, Part, Reservation, Stop};
+use lookout::Lookout;
 use scatter::Slots;
 pub(super) use slot::Slot;
 use tally::Tally;
@@ -25,10 +29,10 @@ const FEW_KEYS: usize = 32;
 const TURNS: usize = 4;
 
 pub(super) fn run(job: &Job, slot: &Slot) -> Result<Grouped, Stop> {
-    let (census, keys) = (job.census()?, job.layout.space() as usize);
+    let lookout = Lookout::of(job)?;
     let mut workers = job.budget.pool().fold(
         job.morsels.len(),
-        || Worker::new(job, slot, census.as_ref()),
+        || Worker::new(job, slot, lookout.as_ref()),
         |worker, index| {
             let morsel = &job.morsels[index];
             let scanned = morsel.for_each_block(job.budget, |selection| worker.add(morsel.part, selection));
@@ -36,9 +40,14 @@ pub(super) fn run(job: &Job, slot: &Slot) -> Result<Grouped, Stop> {
         },
     )?;
     workers.iter_mut().for_each(|worker| worker.slots.full.sort_unstable());
-    let piece = |index| readout::piece(job, slot, &workers, index * PIECE_KEYS..keys.min((index + 1) * PIECE_KEYS));
-    let pieces = job.budget.map(keys.div_ceil(PIECE_KEYS), piece)?;
+    let pieces = job.budget.pool().map_each(ranges(job), |keys| readout::piece(job, slot, &workers, keys))?;
     Ok((pieces, workers.iter().map(|worker| worker.rows_scanned).sum()))
+}
+
+/// All keys, in ranges that are worked on at once.
+fn ranges(job: &Job) -> impl Iterator<Item = Range<usize>> {
+    let keys = job.layout.space() as usize;
+    (0..keys).step_by(PIECE_KEYS).map(move |first| first..keys.min(first + PIECE_KEYS))
 }
 
 struct Worker<'a> {
@@ -48,7 +57,10 @@ struct Worker<'a> {
     copies: usize,
     slots: Slots,
     moments: Vec<MomentSums>,
-    lookout: Option<Lookout<'a>>,
+    lookout: Option<&'a Lookout<'a>>,
+    rows_passed: u64,
+    /// How many of them the lookout knows of.
+    rows_reported: u64,
     rows_scanned: u64,
     _reservation: Reservation,
     // The rest are buffers for one block.
@@ -59,7 +71,7 @@ struct Worker<'a> {
 }
 
 impl<'a> Worker<'a> {
-    fn new(job: &'a Job<'a>, slot: &'a Slot, census: Option<&'a Census<'a>>) -> Result<Self, Stop> {
+    fn new(job: &'a Job<'a>, slot: &'a Slot, lookout: Option<&'a Lookout<'a>>) -> Result<Self, Stop> {
         let keys = job.layout.space() as usize;
         let copies = if keys <= FEW_KEYS { TURNS } else { 1 };
         let _reservation = job.budget.reserve(keys * copies * slot.bytes())?;
@@ -73,12 +85,9 @@ impl<'a> Worker<'a> {
             copies,
             slots: Slots::new(slot.shape, keys * copies),
             moments: moments.collect(),
-            lookout: census.map(|census| Lookout {
-                census,
-                seen: vec![0; keys.div_ceil(64)],
-                noted: 0,
-                new: Vec::new(),
-            }),
+            lookout,
+            rows_passed: 0,
+            rows_reported: 0,
             rows_scanned: 0,
             _reservation,
             keys: Vec::new(),
@@ -90,9 +99,6 @@ impl<'a> Worker<'a> {
 
     fn add(&mut self, part: &Part, selection: Selection) -> Result<(), Stop> {
         self.runs.read(&self.job.layout, &part.keys, selection, std::slice::from_mut(&mut self.keys));
-        if let Some(lookout) = &mut self.lookout {
-            lookout.see(&self.keys)?;
-        }
         if self.copies == TURNS {
             let turn = |row: u32| (row + row / TURN_ROWS as u32) % TURNS as u32;
             vectorised!(
@@ -116,32 +122,26 @@ impl<'a> Worker<'a> {
             }
         }
         self.slots.add(&self.tally.addends, &self.tally.is_idle);
-        Ok(())
+        self.rows_passed += selection.len as u64;
+        let Some(lookout) = self.lookout.filter(|it| it.is_due(self.rows_reported, self.rows_passed)) else {
+            return Ok(());
+        };
+        self.rows_reported = self.rows_passed;
+        lookout.note(ranges(self.job).flat_map(|keys| self.reached(keys)))
     }
-}
 
-/// Tells the census of the keys that are new to a thread.
-struct Lookout<'a> {
-    census: &'a Census<'a>,
-    seen: Vec<u64>,
-    /// How many it has told of, and those that it hasn't.
-    noted: usize,
-    new: Vec<u64>,
-}
-
-impl Lookout<'_> {
-    fn see(&mut self, keys: &[u32]) -> Result<(), Stop> {
-        let (seen, mut new, mut len) = (&mut self.seen[..], [0; BLOCK_ROWS], 0);
-        vectorised! {
-            for &key in keys {
-                let word = &mut seen[key as usize / 64];
-                new[len % BLOCK_ROWS] = key;
-                len += (!*word >> (key % 64) & 1) as usize;
-                *word |= 1 << (key % 64);
+    /// A bit for each of `keys`, set if a row has reached it.
+    fn reached(&self, keys: Range<usize>) -> Vec<u64> {
+        let (width, mut reached) = (self.slot.shape.width(), vec![false; keys.len()]);
+        for copy in 0..self.copies {
+            let words = &self.slots.words[(keys.start * self.copies + copy) * width..];
+            vectorised! {
+                match width * self.copies {
+                    1 => reached.iter_mut().zip(words).for_each(|(reached, &count)| *reached |= count != 0),
+                    step => reached.iter_mut().zip(words.chunks(step)).for_each(|(reached, slot)| *reached |= slot[0] != 0),
+                }
             }
         }
-        self.new.extend(new[..len].iter().map(|&key| u64::from(key)));
-        let locations = self.noted + self.new.len();
-        self.census.keep_up(&mut self.noted, locations, |_| std::mem::take(&mut self.new))
+        reached.chunks(64).map(pack_flags).collect()
     }
 }

@@ -7,24 +7,16 @@ use super::slot::{Entries, Field, Readout, Slot};
 use super::{Job, Worker};
 use crate::accumulator::{Counted, Extremes, MomentSums, Nothing, Sums, Total};
 use crate::aggregated::Piece;
-use crate::flags::{count_set, pack_flags, set_bits};
-use crate::simd::vectorised;
+use crate::flags::set_bits;
 use crate::{Accumulator, Aggregate, Stop, Zone};
 
 pub(super) fn piece(job: &Job, slot: &Slot, workers: &[Worker], keys: Range<usize>) -> Result<Piece, Stop> {
-    let (width, copies) = (slot.shape.width(), workers.first().map_or(1, |worker| worker.copies));
-    let mut reached = vec![false; keys.len()];
-    for (worker, copy) in workers.iter().flat_map(|worker| (0..copies).map(move |copy| (worker, copy))) {
-        let words = &worker.slots.words[(keys.start * copies + copy) * width..];
-        vectorised! {
-            match width * copies {
-                1 => reached.iter_mut().zip(words).for_each(|(reached, &count)| *reached |= count != 0),
-                step => reached.iter_mut().zip(words.chunks(step)).for_each(|(reached, slot)| *reached |= slot[0] != 0),
-            }
-        }
+    job.budget.check()?;
+    let (copies, mut bits) = (workers.first().map_or(1, |worker| worker.copies), vec![0; keys.len().div_ceil(64)]);
+    for worker in workers {
+        bits.iter_mut().zip(worker.reached(keys.clone())).for_each(|(all, own)| *all |= own);
     }
-    let bits: Vec<u64> = reached.chunks(64).map(pack_flags).collect();
-    let (first, mut keys) = (keys.start, Vec::with_capacity(count_set(&reached)));
+    let (first, mut keys) = (keys.start, Vec::with_capacity(bits.iter().map(|word| word.count_ones() as usize).sum()));
     for (index, &word) in bits.iter().enumerate() {
         keys.extend(set_bits(word).map(|place| (first + 64 * index + place) as u64));
     }

@@ -77,10 +77,22 @@ impl Tally {
             (Groups::Each(_), _) if valid.is_empty() && term.is_whole => {
                 block.combine(rows, addends, move |it, offset| *it += offset.wrapping_add(base) << shift)
             }
-            (Groups::Runs(runs), Rows::All) if valid.is_empty() && term.is_whole => vectorised! {
-                for (it, (_, rows)) in addends.iter_mut().zip(spans(runs)) {
-                    let bases = base.wrapping_mul(rows.len() as u64);
-                    *it += with_offsets!(block.offsets, offsets => offsets.sum(rows), zero => 0).wrapping_add(bases) << shift;
+            (Groups::Runs(runs), Rows::All | Rows::Spans(_)) if valid.is_empty() && term.is_whole => vectorised! {
+                let (mut rest, later) = if let Rows::Spans(spans) = rows { (0..0, spans) } else { (0..len, &[][..]) };
+                let mut later = later.iter();
+                for (it, run) in addends.iter_mut().zip(runs) {
+                    let (mut sum, mut left) = (base.wrapping_mul(run.len.into()), run.len as usize);
+                    // A run goes on past a removed row.
+                    loop {
+                        let own = rest.start..rest.end.min(rest.start + left);
+                        (left, rest.start) = (left - own.len(), own.end);
+                        sum = sum.wrapping_add(with_offsets!(block.offsets, offsets => offsets.sum(own), zero => 0));
+                        if left == 0 {
+                            break;
+                        }
+                        rest = later.next().expect("the runs are of these rows").clone();
+                    }
+                    *it += sum << shift;
                 }
             },
             _ => {
