@@ -81,7 +81,7 @@ fn scaling(one: &Session, two: &Session) -> Outcome {
         ("five measures", query(["country", "channel"], plain)),
         ("subtotals", query(["month", "country"], ["revenue", "sum(cents * quantity) as gross"]).with_subtotals()),
         ("filter on columns", query(["country"], ["revenue"]).filter("quantity < 25 and cents > 100000")),
-        ("by a column", query(["quantity"], ["revenue", "stddev(cents) as spread"])),
+        ("by a column", query(["quantity"], ["revenue", "round(stddev(cents), 2) as spread"])),
     ] {
         let [whole, halves] = race([one, two], &query, 31)?;
         println!("| {name} | {whole:.1} | {halves:.1} | {:.2} |", whole / halves);

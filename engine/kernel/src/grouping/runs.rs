@@ -8,20 +8,23 @@ use crate::selection::{Rows, Selection};
 use crate::simd::vectorised;
 use crate::{Groups, Key, Run};
 
-/// Runs shorter than this on average are no faster than single rows.
-const SHORT_RUN: usize = 24;
 /// So many rows show whether the rest are worth a look.
 const FIRST_LOOK: usize = 128;
 
 /// The runs of equal keys among the selected rows of a block. There are none if they would be short.
-#[derive(Default)]
 pub(super) struct Runs {
+    /// Runs shorter than this on average are no faster than single rows.
+    short: usize,
     runs: Vec<Run>,
     /// The row of the block at which each starts.
     starts: Vec<u16>,
 }
 
 impl Runs {
+    pub(super) fn longer_than(short: usize) -> Self {
+        Self { short, runs: Vec::new(), starts: Vec::new() }
+    }
+
     /// Writes the words of the key of each run, or else of each row.
     pub(super) fn read<W: Word>(&mut self, layout: &Layout, keys: &[Key], selection: Selection, words: &mut [Vec<W>]) {
         self.find(keys, selection);
@@ -50,7 +53,7 @@ impl Runs {
         };
         if keys.iter().any(|key| key.varies_in(selection.block)) {
             keys.iter().for_each(|key| _ = selection.of(key.codes));
-            let (mut changes, most) = ([false; BLOCK_ROWS], selection.len / SHORT_RUN);
+            let (mut changes, most) = ([false; BLOCK_ROWS], selection.len / self.short);
             let mut mark = |rows: usize| mark_changes(keys, selection.block, &mut changes[..rows]);
             let first = FIRST_LOOK.min(selection.block_rows);
             if most == 0 || mark(first) > 2 + most / 4 || mark(selection.block_rows) >= most {

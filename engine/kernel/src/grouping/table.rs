@@ -95,7 +95,7 @@ impl<'a> Worker<'a> {
             next_settling: 0,
             words: vec![Vec::new(); job.layout.words()],
             groups: Vec::new(),
-            runs: Runs::default(),
+            runs: Runs::longer_than(12),
             fed: Fed::default(),
         })
     }

@@ -91,7 +91,8 @@ impl<'a> Worker<'a> {
             rows_scanned: 0,
             _reservation,
             keys: Vec::new(),
-            runs: Runs::default(),
+            // A single row costs less here than in a table.
+            runs: Runs::longer_than(24),
             fed: Fed::default(),
             tally: Tally::new(slot),
         })
