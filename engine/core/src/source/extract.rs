@@ -67,11 +67,11 @@ impl Extract {
         }
         let blocks = scan(table, format, file, wanted, pool, |block| {
             units::refuse_units(table, block)?;
-            let columns: Vec<_> = block.columns.iter().filter(|column| wanted(&column.name)).cloned().collect();
-            let block = Block { columns, place: &row_number, ..*block };
-            if block.columns.is_empty() {
-                return Err(data("no column is wanted"));
+            let mut columns: Vec<_> = block.columns.iter().filter(|column| wanted(&column.name)).cloned().collect();
+            if columns.is_empty() {
+                columns.push(block.columns.first().ok_or_else(|| data("it has no columns"))?.clone());
             }
+            let block = Block { columns, place: &row_number, ..*block };
             Ok((Survey::of_block(table, &block), (block.columns, block.rows, block.origin)))
         });
         let (surveys, blocks): (Vec<_>, Vec<_>) = blocks.ok()?.into_iter().unzip();

@@ -195,7 +195,10 @@ impl<'a> Rows<'a> {
                 .ok_or_else(|| data(format!("`skip_last = {skipped}` is more rows than can be skipped here")))?,
             _ => usize::MAX,
         };
-        let is_kept = |&at: &usize| is_first || is_last || header.names[at].is_empty() || needed(&header.names[at]);
+        let is_needed = |at: usize| header.names[at].is_empty() || needed(&header.names[at]);
+        // A table has a column, even if only its rows are counted.
+        let first = (0..header.names.len()).find(|&at| is_needed(at)).unwrap_or(0);
+        let is_kept = |&at: &usize| is_first || is_last || at == first || is_needed(at);
         let columns =
             (0..header.names.len()).filter(is_kept).map(|at| (at, StringBuilder::with_capacity(0, 0))).collect();
         Ok(Self { header, columns, positions: Vec::new(), data: start..end, seen: 0, is_first, is_last })

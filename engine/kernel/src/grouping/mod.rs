@@ -20,7 +20,7 @@ use direct::Slot;
 /// A way to find the group of each row.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Strategy {
-    /// Each thread has an array with a slot for every possible key, which holds its states or else their number.
+    /// Each thread has an array over every possible key, of their states or else of those states' numbers.
     Array,
     /// Each thread looks keys up in a hash table.
     Hash,
@@ -31,8 +31,8 @@ pub enum Strategy {
 /// The pieces of a result, and the rows scanned.
 type Grouped = (Vec<Piece>, u64);
 
-/// The most slots of an array: 16 MB for each thread.
-const ARRAY_SLOTS: u64 = 1 << 22;
+/// The most keys of an array: 16 MB for each thread.
+const ARRAY_KEYS: u64 = 1 << 22;
 
 /// The most memory for one thread's slots. Their words are numbered in 32 bits.
 const MAX_SLOT_BYTES: u64 = 1 << 32;
@@ -71,7 +71,7 @@ pub(crate) fn run(scan: &Scan, budget: &Budget) -> Result<Aggregated, Stop> {
 impl Job<'_> {
     fn can_run(&self, strategy: Strategy) -> bool {
         match strategy {
-            Strategy::Array => self.layout.space() <= ARRAY_SLOTS,
+            Strategy::Array => self.layout.space() <= ARRAY_KEYS,
             Strategy::Hash => true,
             Strategy::Partitioned => self.layout.words() == 1,
         }
@@ -79,15 +79,15 @@ impl Job<'_> {
 
     /// An array wins unless clearing it costs more than the scan, or its size is out of all proportion to the limit.
     fn suits_array(&self) -> bool {
-        let slots = self.layout.space();
+        let keys = self.layout.space();
         self.can_run(Strategy::Array)
-            && slots <= (8 * self.rows).max(1024)
-            && slots <= self.scan.max_locations.saturating_mul(16).max(1 << 20)
-            && self.budget.affords(slots as usize * 4 * self.budget.pool().threads())
+            && keys <= (8 * self.rows).max(1024)
+            && keys <= self.scan.max_locations.saturating_mul(16).max(1 << 20)
+            && self.budget.affords(keys as usize * 4 * self.budget.pool().threads())
     }
 
-    /// The slot to keep for every key, if those of all threads are no larger than the rows that pass would be as pairs
-    /// of words, and in proportion to the limit.
+    /// The slot to keep for every key, if the keys are in proportion to the limit, and all threads' slots take at most 16
+    /// bytes for each row that passes.
     fn direct_slot(&self) -> Result<Option<Slot>, Stop> {
         let keys = self.layout.space();
         let most = self.scan.max_locations.saturating_mul(4).max(1 << 18);
