@@ -171,6 +171,14 @@ fn the_pool_stops_a_runaway_that_has_no_limit_of_its_own() {
 }
 
 #[test]
+fn the_first_rows_need_the_memory_of_one_page() {
+    let session = numbers(1 << 18).with_threads(1).open().unwrap().session();
+    let first = SqlQuery::new("select amount from numbers order by amount limit 2");
+    let cells = session.sql(first.with_context_value(QueriesMemoryLimit::with_limit(5 << 19))).unwrap();
+    assert_eq!(rows(&cells), [[Value::Int(0)], [Value::Int(1)]]);
+}
+
+#[test]
 fn a_large_grouping_counts_once_while_it_is_sorted() {
     let session = numbers(1 << 20).with_memory_pool(160 << 20).open().unwrap().session();
     let statement = "select id, sum(amount), min(amount), max(amount) from cubes.numbers group by id order by id desc";

@@ -5,8 +5,9 @@
 
 use std::sync::Arc;
 
-use arrow::array::Array;
-use arrow::compute::{SortOptions, sort_limit};
+use arrow::array::{Array, new_empty_array};
+use arrow::compute::{SortOptions, concat, filter, is_not_null, sort_limit};
+use ashlar_kernel::PAGE_ROWS;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Expr, FetchType, Filter, Limit, LogicalPlan, SkipType, Sort, lit};
 
@@ -56,14 +57,21 @@ fn test_for(sort: &Sort, wanted: usize, reading: &Reading) -> Result<Option<Expr
     }
     let scan = view.row_scan(&[attribute], &facts.conditions)?;
     let (pages, gaps) = (scan.pages(), 1 + scan.pages() / PAGES_PER_SAMPLE);
-    if pages < 4 {
+    if pages < 4 || wanted > PAGE_ROWS {
         return Ok(None);
     }
-    let (sample, _, _memory) = scan.read_some((0..=gaps).map(|at| at * (pages - 1) / gaps), None, view.budget)?;
-    if sample[0].len() - sample[0].null_count() < wanted {
+    // Arrow selects only if nulls come first, and otherwise sorts everything.
+    let order = Some(SortOptions { descending: !key.asc, nulls_first: true });
+    // Only the best are kept from page to page, so the memory doesn't grow with the table.
+    let mut best = new_empty_array(view.cube.field(attribute).data_type());
+    for page in (0..=gaps).map(|at| at * (pages - 1) / gaps) {
+        let (columns, _, _memory) = scan.read_some(std::iter::once(page), None, view.budget)?;
+        let values = filter(&columns[0], &is_not_null(&columns[0])?)?;
+        best = sort_limit(&concat(&[best.as_ref(), values.as_ref()])?, order, Some(wanted))?;
+    }
+    if best.len() < wanted {
         return Ok(None);
     }
-    let best = sort_limit(&sample[0], Some(SortOptions { descending: !key.asc, nulls_first: false }), Some(wanted))?;
     let (value, bar) = (key.expr.clone(), lit(ScalarValue::try_from_array(&best, wanted - 1)?));
     let test = if key.asc { value.clone().lt_eq(bar) } else { value.clone().gt_eq(bar) };
     Ok(Some(if key.nulls_first { test.or(value.is_null()) } else { test }))
