@@ -431,6 +431,7 @@ fn a_value_leaves_a_sliding_window_without_a_trace() {
             (over("sum(x)"), "it \n 1e300 \n 1e300 \n 3.0 \n 4.0 \n 2.0"),
             (over("avg(x * x)"), "it \n inf \n inf \n 2.5 \n 4.0 \n 4.0"),
             (over("var_pop(least(x, 1e15))"), "it \n 0.0 \n 2.5e29 \n 0.25 \n 0.0 \n 2.5e29"),
+            (over("var_pop(-n)"), "it \n 0.0 \n 0.0 \n 0.25 \n 0.0 \n null"),
             (over("stddev(n)"), "it \n null \n 0.0 \n 0.707106781187 \n null \n null"),
             (over("corr(x, n)"), "it \n null \n null \n 1.0 \n null \n null"),
             (over("sum(distinct x)"), "it \n 1e300 \n 1e300 \n 3.0 \n 2.0 \n 2.0"),

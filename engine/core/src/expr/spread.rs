@@ -34,7 +34,10 @@ impl Accumulator for Spread {
         let (xs, ys) = (cast(&values[0], &DataType::Float64)?, cast(&values[values.len() - 1], &DataType::Float64)?);
         for (x, y) in xs.as_primitive::<Float64Type>().iter().zip(ys.as_primitive::<Float64Type>()) {
             // A value that isn't finite has no distance from its mean.
-            let of_row = |(x, y)| Moments { count: 1.0, means: [x, y], xx: 0.0 * x, yy: 0.0 * y, xy: 0.0 * x * y };
+            let of_row = |(x, y): (f64, f64)| {
+                let (xx, yy) = (0.0 * x.abs(), 0.0 * y.abs());
+                Moments { count: 1.0, means: [x, y], xx, yy, xy: xx * yy }
+            };
             let row = x.zip(y).map(of_row).unwrap_or_default();
             self.all_later = united(self.all_later, row);
             self.later.push(row);
