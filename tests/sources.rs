@@ -429,6 +429,18 @@ fn a_typed_value_is_converted_exactly_or_not_at_all() {
 }
 
 #[test]
+fn a_column_that_is_loaded_unwanted_has_all_its_values() {
+    let (folder, long) = (tempfile::tempdir().unwrap(), "x".repeat(1 << 20));
+    // The file is read in two blocks, which start with different keys.
+    let rows = format!("{{\"a\":\"x\",\"b\":1}}\n{}", format!("{{\"b\":1,\"a\":\"{long}\"}}\n").repeat(6));
+    let file = folder.path().join("t.jsonl");
+    std::fs::write(&file, rows).unwrap();
+    let engine = Engine::builder().with_file(file).with_file_columns(|_| false).open().unwrap();
+    let counts = engine.session().sql("select count(*), count(a) from t").unwrap();
+    assert_eq!(crate::check::rows(&counts), [[ashlar_cube::Value::Int(7), ashlar_cube::Value::Int(7)]]);
+}
+
+#[test]
 fn a_file_that_is_cut_short_is_an_error() {
     for (name, bytes) in columnar(&batch(Int64Array::from_iter_values(0..100))) {
         refuse_files(&[(name, &bytes[..bytes.len() - 100])], "", &[name]);

@@ -76,6 +76,11 @@ impl Extract {
         });
         let (surveys, blocks): (Vec<_>, Vec<_>) = blocks.ok()?.into_iter().unzip();
         let survey: Survey = surveys.into_iter().collect();
+        // A column that stands in for the wanted ones would lack values, unless it is the same in every block.
+        let is_everywhere = |name: &str| blocks.iter().all(|(columns, ..)| columns.iter().any(|it| it.name == name));
+        if !survey.columns().all(|(name, _)| wanted(name) || is_everywhere(name)) {
+            return None;
+        }
         let layout = Layout::of_survey(table, &survey).ok().filter(|_| !survey.has_doubts())?;
         let batches = pool.map_each(blocks, |(columns, rows, origin)| {
             layout.parse(&Block { columns, rows, origin, under_header: false, at_foot: false, place: &row_number })
